@@ -1,0 +1,157 @@
+use std::fmt;
+use std::str::FromStr;
+
+use burn::Tensor;
+use burn::backend::DispatchDevice;
+use burn::tensor::Device;
+use emberloom_core::{Error, ErrorKind, Result, unwind};
+use serde::{Deserialize, Serialize};
+
+/// Where to compute.
+///
+/// Prefer it to Burn's `Device::default()`, which panics in a CUDA build on a machine with no driver.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DeviceChoice {
+    /// A CUDA GPU, or else a discrete Vulkan GPU, or else the CPU.
+    #[default]
+    Auto,
+    /// All cores. `RAYON_NUM_THREADS` limits them.
+    Cpu,
+    /// The first NVIDIA GPU that `CUDA_VISIBLE_DEVICES` allows. Needs the `cuda` feature.
+    Cuda,
+    /// The first Vulkan device, discrete GPUs before others. Needs the `vulkan` feature.
+    Vulkan,
+}
+
+impl DeviceChoice {
+    /// Finds the device and runs a small computation on it.
+    ///
+    /// [`Auto`](Self::Auto) passes over a GPU that fails this, with a warning.
+    pub fn open(self) -> Result<Device> {
+        let (found, needs) = match self {
+            Self::Auto => return Ok(first_working_gpu().unwrap_or_else(Device::flex)),
+            Self::Cpu => return Ok(Device::flex()),
+            Self::Cuda => (cuda_devices(), "an NVIDIA GPU and its driver"),
+            Self::Vulkan => (vulkan_devices(false), "a Vulkan driver"),
+        };
+        let refuse =
+            |why| Error::new(ErrorKind::Device, format!("the device is {self}, but {why}"));
+        let found = found.ok_or_else(|| {
+            refuse(format!("this program was built without it; add `--features {self}`"))
+        })?;
+        let none = || refuse(format!("none was found; it needs {needs}, or choose the device cpu"));
+        probe(self, found.into_iter().next().ok_or_else(none)?)
+    }
+}
+
+fn first_working_gpu() -> Option<Device> {
+    let first = |choice, found: Option<Vec<Device>>| {
+        probe(choice, found?.into_iter().next()?)
+            .inspect_err(|error| tracing::warn!("{error}"))
+            .ok()
+    };
+    first(DeviceChoice::Cuda, cuda_devices())
+        .or_else(|| first(DeviceChoice::Vulkan, vulkan_devices(true)))
+}
+
+/// A GPU compiles its kernels on first use, so that is when a missing compiler shows.
+fn probe(choice: DeviceChoice, device: Device) -> Result<Device> {
+    let compute = || match read_floats(
+        Tensor::<1>::from_data([1.0f32, 2.0], &device).mul_scalar(2).sum(),
+    )?[..]
+    {
+        [6.0] => Ok(()),
+        ref sum => Err(Error::data(format!("2 + 4 came to {sum:?}"))),
+    };
+    let advice = match choice {
+        DeviceChoice::Cuda => "; it needs NVRTC, and CUDA's headers in $CUDA_PATH/include",
+        _ => "",
+    };
+    match unwind::catch(compute) {
+        Ok(()) => Ok(device),
+        Err(why) => Err(Error::new(
+            ErrorKind::Device,
+            format!("the {choice} device does not work ({why}){advice}"),
+        )),
+    }
+}
+
+/// `None` in a build without the backend.
+fn cuda_devices() -> Option<Vec<Device>> {
+    cfg_select! {
+        feature = "cuda" => { Some(enumerate(burn::tensor::DeviceType::Cuda)) }
+        _ => { None }
+    }
+}
+
+/// `None` in a build without the backend.
+#[cfg_attr(not(feature = "vulkan"), expect(unused_variables))]
+fn vulkan_devices(only_discrete: bool) -> Option<Vec<Device>> {
+    cfg_select! {
+        feature = "vulkan" => {{
+            let found = enumerate(burn::tensor::DeviceType::Vulkan);
+            let discrete = Device::vulkan(burn::tensor::DeviceKind::DiscreteGpu(0));
+            Some(if found.contains(&discrete) { vec![discrete] } else if only_discrete { Vec::new() } else { found })
+        }}
+        _ => { None }
+    }
+}
+
+#[cfg(any(feature = "cuda", feature = "vulkan"))]
+fn enumerate(kind: burn::tensor::DeviceType) -> Vec<Device> {
+    unwind::catch(|| Ok(Device::enumerate(kind).into_vec())).unwrap_or_default()
+}
+
+pub(crate) fn is_cpu(device: &Device) -> bool {
+    matches!(device.clone().without_autodiff().as_dispatch(), DispatchDevice::Flex(_))
+}
+
+/// A device's name for people, such as `cpu (AVX2, 8 threads)`.
+pub fn describe_device(device: &Device) -> String {
+    if is_cpu(device) {
+        return format!(
+            "cpu ({}, {} threads)",
+            crate::kernels::instruction_set(),
+            rayon::current_num_threads()
+        );
+    }
+    #[cfg(any(feature = "cuda", feature = "vulkan"))]
+    if let Some(identity) = device.identity() {
+        return format!("gpu ({})", identity.name);
+    }
+    format!("{device:?}")
+}
+
+/// Waits for a tensor, and copies it to the host.
+pub fn read_floats<const D: usize>(tensor: Tensor<D>) -> Result<Vec<f32>> {
+    tensor.try_into_vec_as().map_err(failed)
+}
+
+pub(crate) fn failed(cause: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Device, format!("the device failed: {cause}"))
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Auto => "auto",
+            Self::Cpu => "cpu",
+            Self::Cuda => "cuda",
+            Self::Vulkan => "vulkan",
+        })
+    }
+}
+
+impl FromStr for DeviceChoice {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        emberloom_core::choose(
+            "the device",
+            name,
+            [Self::Auto, Self::Cpu, Self::Cuda, Self::Vulkan],
+        )
+    }
+}

@@ -1,0 +1,60 @@
+use burn::Tensor;
+use rayon::prelude::*;
+
+use super::Window;
+use crate::kernels::cpu::{Cpu, Lanes, Matrix, detach, vectorize};
+
+pub(super) fn cached_attention(
+    cpu: &Cpu,
+    qkv: Tensor<2>,
+    windows: &[Window],
+    heads: usize,
+    entries: Tensor<2>,
+) -> (Tensor<2>, Tensor<2>) {
+    let ((qkv, _), (mut entries, _)) = (detach(qkv), detach(entries));
+    let qkv = qkv.matrix();
+    let width = qkv.shape()[1] / 3;
+    let head_width = width / heads;
+
+    let mut writable = entries.matrix_mut();
+    for (row, window) in windows.iter().enumerate() {
+        writable.row(window.end - 1).copy_from_slice(&qkv.row(row)[width..]);
+    }
+
+    let mut output = cpu.alloc([windows.len(), width]);
+    let cache = entries.matrix();
+    output.values_mut().par_chunks_mut(head_width).enumerate().for_each_init(
+        Vec::new,
+        |scores, (task, output)| {
+            let (row, start) = (task / heads, task % heads * head_width);
+            let part = |start| cache.rows(windows[row].clone()).columns(start..start + head_width);
+            let (query, keys, values) =
+                (&qkv.row(row)[start..][..head_width], part(start), part(width + start));
+            scores.resize(windows[row].len(), 0.0);
+            vectorize!(cpu.isa, |lanes| attend(lanes, query, [keys, values], scores, output));
+        },
+    );
+    (output.into_tensor(), entries.into_tensor())
+}
+
+#[inline(always)]
+fn attend(
+    lanes: impl Lanes,
+    query: &[f32],
+    [keys, values]: [Matrix<'_>; 2],
+    scores: &mut [f32],
+    output: &mut [f32],
+) {
+    for (key, score) in scores.iter_mut().enumerate() {
+        *score = lanes.dot(query, keys.row(key));
+    }
+    let scale = (query.len() as f32).sqrt().recip();
+    let sum = lanes.exponentiate(scores, scale, lanes.largest(scores) * scale);
+    for at in lanes.starts(output.len()) {
+        let mut mixed = lanes.splat(0.0);
+        for (key, &weight) in scores.iter().enumerate() {
+            mixed = lanes.load(&values.row(key)[at..]).mul_add(lanes.splat(weight), mixed);
+        }
+        (mixed / sum).store(&mut output[at..]);
+    }
+}

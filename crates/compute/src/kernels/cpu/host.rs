@@ -1,0 +1,60 @@
+use burn::Tensor;
+use burn::backend::{Flex, TensorMetadata};
+use burn::tensor::DType;
+use burn_flex::{FlexTensor, Layout};
+use burn_std::Bytes;
+
+use super::{Matrix, MatrixMut};
+
+/// An f32 tensor of Burn's CPU backend, seen as memory. Clones share it until one is written to.
+#[derive(Clone, Debug)]
+pub(in crate::kernels) struct Host(pub(super) FlexTensor);
+
+impl Host {
+    pub(super) fn new<const D: usize>(bytes: Bytes, shape: [usize; D]) -> Self {
+        Self(FlexTensor::new(bytes, Layout::contiguous(shape.into()), DType::F32))
+    }
+
+    /// The tensor in row-major order. With `keep_transposed`, column-major order will do too.
+    pub(super) fn dense(tensor: FlexTensor, keep_transposed: bool) -> Self {
+        let is_dense = |tensor: &FlexTensor| tensor.layout().contiguous_offsets().is_some();
+        let keep = is_dense(&tensor) || (keep_transposed && is_dense(&tensor.transpose(0, 1)));
+        Self(if keep { tensor } else { tensor.to_contiguous() })
+    }
+
+    /// The tensor, outside any graph.
+    pub(in crate::kernels) fn into_tensor<const D: usize>(self) -> Tensor<D> {
+        Tensor::from_primitive::<Flex>(self.0)
+    }
+
+    pub(in crate::kernels) fn dims<const D: usize>(&self) -> [usize; D] {
+        self.0.shape().dims()
+    }
+
+    pub(in crate::kernels) fn values(&self) -> &[f32] {
+        &self.0.storage()[self.extent()]
+    }
+
+    pub(in crate::kernels) fn values_mut(&mut self) -> &mut [f32] {
+        let extent = self.extent();
+        &mut self.0.storage_mut()[extent]
+    }
+
+    pub(in crate::kernels) fn matrix(&self) -> Matrix<'_> {
+        let [rows, columns] = self.dims();
+        match self.0.layout().contiguous_offsets() {
+            Some(_) => Matrix::new(self.values(), [rows, columns]),
+            None => Matrix::new(self.values(), [columns, rows]).transposed(),
+        }
+    }
+
+    pub(in crate::kernels) fn matrix_mut(&mut self) -> MatrixMut<'_> {
+        let shape = self.dims();
+        MatrixMut::new(self.values_mut(), shape)
+    }
+
+    fn extent(&self) -> std::ops::Range<usize> {
+        let layout = self.0.layout();
+        layout.start_offset()..layout.start_offset() + layout.num_elements()
+    }
+}

@@ -1,0 +1,32 @@
+mod cpu;
+mod reference;
+
+use burn::Tensor;
+use emberloom_core::Result;
+
+use super::Kernels;
+use super::call::{ANY, Call};
+
+impl Kernels {
+    /// GELU in its tanh approximation, which is GPT-2's.
+    pub fn gelu(&self, input: Tensor<2>) -> Result<Tensor<2>> {
+        let mut call = Call::new(self, "gelu");
+        call.operand("input", &input, [ANY, ANY])?;
+        Ok(match call.choose() {
+            Some(cpu) => cpu::gelu(cpu, input),
+            None => reference::gelu(input),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{AWKWARD, check_gradients};
+
+    #[test]
+    fn matches_the_reference_near_zero_and_far_out() {
+        for (shape, scale) in AWKWARD.into_iter().flat_map(|shape| [(shape, 1.0), (shape, 30.0)]) {
+            check_gradients([shape], |kernels, [input]| kernels.gelu(input * scale));
+        }
+    }
+}

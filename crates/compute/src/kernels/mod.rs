@@ -1,0 +1,85 @@
+//! The fused operations that models are built from.
+//!
+//! Each lives in a folder with its public method and its checks (`mod.rs`), a few lines of plain
+//! Burn that define it (`reference.rs`), and the fast code, with its own backward pass (`cpu.rs`).
+
+mod adamw;
+mod attention;
+mod cached_attention;
+mod call;
+mod cpu;
+mod cross_entropy;
+mod embedding;
+mod gelu;
+mod layer_norm;
+mod linear;
+mod squared_norm;
+#[cfg(test)]
+mod testing;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::Serialize;
+
+#[doc(hidden)]
+pub use self::adamw::AdamWStep;
+pub use self::attention::Visibility;
+pub use self::cached_attention::KeyValueCache;
+use self::cpu::{Cpu, Isa};
+
+/// Fused operations on packed `[rows, width]` activations, which work under Burn's autodiff.
+///
+/// On the CPU in f32 they run emberloom's own kernels, which give the same bits on any number of
+/// threads. Anywhere else they run their references, written in plain Burn. No dimension may be 0.
+///
+/// It keeps buffers for reuse, so make one and clone it. Clones share the buffers.
+#[derive(Clone, Debug)]
+pub struct Kernels {
+    /// `None` forces the references.
+    cpu: Option<Cpu>,
+    used: Arc<Mutex<BTreeMap<&'static str, Implementation>>>,
+}
+
+/// The code that ran an operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Implementation {
+    /// Plain Burn operations.
+    Reference,
+    /// emberloom's CPU kernel.
+    Cpu,
+}
+
+impl Kernels {
+    /// The fastest code for each device, with the CPU's vector instructions found now.
+    pub fn new() -> Self {
+        Self { cpu: Some(Cpu::new(Isa::fastest())), used: Arc::default() }
+    }
+
+    /// The references, on every device. What they run still shows in [`used`](Self::used).
+    #[must_use]
+    pub fn reference(&self) -> Self {
+        Self { cpu: None, used: Arc::clone(&self.used) }
+    }
+
+    /// Each operation that has run, with the code that ran it last.
+    pub fn used(&self) -> BTreeMap<&'static str, Implementation> {
+        self.log().clone()
+    }
+
+    fn log(&self) -> MutexGuard<'_, BTreeMap<&'static str, Implementation>> {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Default for Kernels {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+pub(crate) fn instruction_set() -> impl std::fmt::Display {
+    Isa::fastest().to_string()
+}

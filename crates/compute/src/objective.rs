@@ -1,0 +1,63 @@
+use burn::Tensor;
+use emberloom_core::{Result, Settings};
+
+use crate::StepContext;
+
+/// What a model is trained to do.
+pub trait Objective<Model> {
+    /// What the collator makes.
+    type Batch;
+
+    /// The loss of one micro-batch, summed over its targets.
+    ///
+    /// The learner divides once, by the weight of the whole step. That is why the result does not
+    /// depend on how the step was divided.
+    fn loss(&self, model: &Model, batch: &Self::Batch, step: &StepContext) -> Result<LossSum>;
+
+    /// Whatever shapes the loss and cannot be told from the weights, such as the number of heads.
+    ///
+    /// A run refuses to resume if it differs.
+    fn settings(&self, model: &Model) -> Settings {
+        let _ = model;
+        Settings::new()
+    }
+}
+
+/// A summed loss, and the weight to divide it by. It is never a mean.
+#[derive(Clone, Debug)]
+pub struct LossSum {
+    sum: Tensor<1>,
+    weight: f64,
+    metrics: Vec<(String, Tensor<1>)>,
+}
+
+impl LossSum {
+    /// The sum of all of `losses`, which cover `weight` targets.
+    pub fn new<const D: usize>(losses: Tensor<D>, weight: f64) -> Self {
+        Self { sum: losses.sum(), weight, metrics: Vec::new() }
+    }
+
+    /// Adds the sum of `values`, such as 1 for each right answer, as a metric.
+    ///
+    /// It is logged under `name`, divided by the same weight as the loss.
+    #[must_use]
+    pub fn with_metric<const D: usize>(mut self, name: &str, values: Tensor<D>) -> Self {
+        self.metrics.push((name.to_owned(), values.without_autodiff().sum()));
+        self
+    }
+
+    /// The summed loss: `[1]`.
+    pub fn sum(&self) -> Tensor<1> {
+        self.sum.clone()
+    }
+
+    /// The weight of the loss.
+    pub fn weight(&self) -> f64 {
+        self.weight
+    }
+
+    /// Each metric's name and sum.
+    pub fn metrics(&self) -> impl Iterator<Item = (&str, Tensor<1>)> {
+        self.metrics.iter().map(|(name, sum)| (name.as_str(), sum.clone()))
+    }
+}

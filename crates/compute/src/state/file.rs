@@ -1,0 +1,103 @@
+//! Reads and writes safetensors files, one tensor at a time.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use burn::tensor::{DType, TensorData};
+use emberloom_core::{Error, ErrorKind, Result};
+use memmap2::Mmap;
+use safetensors::tensor::{Dtype, Metadata, SafeTensors, TensorInfo};
+
+use super::NamedTensor;
+
+const TYPES: [(DType, Dtype); 12] = [
+    (DType::F64, Dtype::F64),
+    (DType::F32, Dtype::F32),
+    (DType::F16, Dtype::F16),
+    (DType::BF16, Dtype::BF16),
+    (DType::I64, Dtype::I64),
+    (DType::I32, Dtype::I32),
+    (DType::I16, Dtype::I16),
+    (DType::I8, Dtype::I8),
+    (DType::U64, Dtype::U64),
+    (DType::U32, Dtype::U32),
+    (DType::U16, Dtype::U16),
+    (DType::U8, Dtype::U8),
+];
+
+/// Writes a safetensors file to `out`. Only one tensor is on the host at a time.
+pub fn write_tensors(tensors: &[NamedTensor], out: &mut dyn Write) -> Result<()> {
+    // Widest first, so that each tensor is aligned for readers that map the file.
+    let mut tensors: Vec<_> = tensors.iter().collect();
+    tensors.sort_by_key(|tensor| std::cmp::Reverse(tensor.dtype.size()));
+
+    let (mut entries, mut end) = (Vec::new(), 0);
+    for NamedTensor { name, shape, dtype, .. } in &tensors {
+        let unknown =
+            || Error::data(format!("{name} has the type {dtype:?}, which cannot be stored"));
+        let &(_, stored) = TYPES.iter().find(|(ours, _)| ours == dtype).ok_or_else(unknown)?;
+        let start = end;
+        end += shape.iter().product::<usize>() * dtype.size();
+        entries.push((
+            name.clone(),
+            TensorInfo { dtype: stored, shape: shape.clone(), data_offsets: (start, end) },
+        ));
+    }
+    let for_transformers = [("format".to_owned(), "pt".to_owned())].into();
+    let metadata = Metadata::new(Some(for_transformers), entries).map_err(Error::other)?;
+    let mut header = serde_json::to_vec(&metadata).map_err(Error::other)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+
+    out.write_all(&(header.len() as u64).to_le_bytes())?;
+    out.write_all(&header)?;
+    tensors.iter().try_for_each(|tensor| Ok(out.write_all(tensor.read()?.as_bytes())?))
+}
+
+/// A memory-mapped safetensors file.
+#[derive(Debug)]
+pub struct TensorFile {
+    path: PathBuf,
+    map: Mmap,
+    data_start: usize,
+    metadata: Metadata,
+}
+
+impl TensorFile {
+    /// Opens a file, which must not be written to while it is open.
+    pub fn open(path: &Path) -> Result<Self> {
+        let failed = |error| Error::io("read", path, error);
+        let file = File::open(path).map_err(failed)?;
+        // SAFETY: tensor files are written under another name, and never changed once in place.
+        #[allow(unsafe_code)]
+        let map = unsafe { Mmap::map(&file) }.map_err(failed)?;
+        let (header, metadata) = SafeTensors::read_metadata(&map).map_err(|why| {
+            Error::data(format!("{} is not a whole safetensors file: {why}", path.display()))
+        })?;
+        Ok(Self { path: path.to_owned(), map, data_start: size_of::<u64>() + header, metadata })
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.map
+    }
+
+    /// The tensors' names, in the file's order.
+    pub fn names(&self) -> Vec<String> {
+        self.metadata.offset_keys()
+    }
+
+    /// A copy of one tensor.
+    pub fn get(&self, name: &str) -> Result<TensorData> {
+        let refuse =
+            |why| Error::new(ErrorKind::Incompatible, format!("{} {why}", self.path.display()));
+        let info =
+            self.metadata.info(name).ok_or_else(|| refuse(format!("has no tensor {name}")))?;
+        let unknown = || refuse(format!("holds {name} as {}, which cannot be read", info.dtype));
+        let &(dtype, _) =
+            TYPES.iter().find(|(_, stored)| *stored == info.dtype).ok_or_else(unknown)?;
+        let (start, end) = info.data_offsets;
+        let bytes = self.map[self.data_start..][start..end].to_vec();
+        Ok(TensorData::from_bytes_vec(bytes, info.shape.clone(), dtype))
+    }
+}

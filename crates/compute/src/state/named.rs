@@ -1,0 +1,105 @@
+//! Takes a module's tensors out by name, and puts them back.
+
+use burn::Tensor;
+use burn::module::{Module, Param};
+use burn::tensor::kind::Basic;
+use burn::tensor::{Bool, DType, Int, TensorData};
+use emberloom_core::{Error, ErrorKind, Result};
+
+use super::{Mapper, Visitor, map_module, visit_module};
+use crate::device::failed;
+
+/// A tensor of any rank and kind, which stays on its device until it is read.
+pub struct NamedTensor {
+    /// The name to store it under.
+    pub name: String,
+    /// The shape to store it with.
+    pub shape: Vec<usize>,
+    pub(super) dtype: DType,
+    read: Box<dyn Fn() -> Result<TensorData>>,
+}
+
+impl NamedTensor {
+    /// Names a tensor.
+    pub fn new<const D: usize, K: Basic + 'static>(
+        name: impl Into<String>,
+        tensor: Tensor<D, K>,
+    ) -> Self {
+        let (shape, dtype) = (tensor.dims().to_vec(), tensor.dtype());
+        let read = Box::new(move || tensor.clone().try_into_data().map_err(failed));
+        Self { name: name.into(), shape, dtype, read }
+    }
+
+    /// Copies the tensor to the host.
+    pub fn read(&self) -> Result<TensorData> {
+        (self.read)()
+    }
+}
+
+/// Every tensor of a module, trained or not. Booleans become integers, which all devices store alike.
+pub fn module_tensors(module: &impl Module) -> Vec<NamedTensor> {
+    let mut tensors = Vec::new();
+    visit_module(module, &mut tensors);
+    tensors
+}
+
+impl Visitor for Vec<NamedTensor> {
+    fn float<const D: usize>(&mut self, name: &str, param: &Param<Tensor<D>>) {
+        self.push(NamedTensor::new(name, param.val().without_autodiff()));
+    }
+
+    fn int<const D: usize>(&mut self, name: &str, param: &Param<Tensor<D, Int>>) {
+        self.push(NamedTensor::new(name, param.val()));
+    }
+
+    fn bool<const D: usize>(&mut self, name: &str, param: &Param<Tensor<D, Bool>>) {
+        self.push(NamedTensor::new(name, param.val().int()));
+    }
+}
+
+/// Replaces every tensor of a module with what `fetch` gives for its name.
+pub fn load_module<M: Module>(module: M, fetch: impl Fn(&str) -> Result<TensorData>) -> Result<M> {
+    let mut loader = Loader { fetch, outcome: Ok(()) };
+    let module = map_module(module, &mut loader);
+    loader.outcome.map(|()| module)
+}
+
+struct Loader<F> {
+    fetch: F,
+    outcome: Result<()>,
+}
+
+impl<F: Fn(&str) -> Result<TensorData>> Loader<F> {
+    fn replace<const D: usize, K: Basic>(&mut self, name: &str, old: Tensor<D, K>) -> Tensor<D, K> {
+        if self.outcome.is_ok() {
+            match (self.fetch)(name) {
+                Ok(data) if data.shape()[..] == old.dims() => {
+                    return Tensor::from_data(data, (&old.device(), old.dtype()));
+                }
+                Ok(data) => {
+                    let (stored, wanted) = (&data.shape()[..], old.dims());
+                    let message =
+                        format!("{name} is stored as {stored:?}, but the model has {wanted:?}");
+                    self.outcome = Err(Error::new(ErrorKind::Incompatible, message));
+                }
+                Err(error) => self.outcome = Err(error),
+            }
+        }
+        old
+    }
+}
+
+impl<F: Fn(&str) -> Result<TensorData>> Mapper for Loader<F> {
+    fn float<const D: usize>(&mut self, name: &str, tensor: Tensor<D>) -> Tensor<D> {
+        let is_trained = tensor.is_require_grad();
+        self.replace(name, tensor).set_require_grad(is_trained)
+    }
+
+    fn int<const D: usize>(&mut self, name: &str, tensor: Tensor<D, Int>) -> Tensor<D, Int> {
+        self.replace(name, tensor)
+    }
+
+    fn bool<const D: usize>(&mut self, name: &str, tensor: Tensor<D, Bool>) -> Tensor<D, Bool> {
+        self.replace(name, tensor.int()).bool()
+    }
+}

@@ -1,0 +1,79 @@
+use std::sync::Arc;
+
+use crate::{Error, Fingerprint, Result};
+
+/// Items with random access.
+///
+/// Because any item can be fetched at any time, an epoch can always start again and a run can
+/// resume anywhere. [`len`](Self::len) and [`get`](Self::get) are all that is required.
+pub trait Dataset: Send + Sync {
+    /// One sample.
+    type Item;
+
+    /// The number of items.
+    fn len(&self) -> usize;
+
+    /// The item at `index`, which is below [`len`](Self::len).
+    ///
+    /// It is called from worker threads, and must give the same item every time. An error or a
+    /// panic reaches the caller with the index.
+    fn get(&self, index: usize) -> Result<Self::Item>;
+
+    /// Whether there are no items.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The number of tokens in an item, if that is known without loading it.
+    ///
+    /// Budgets in tokens need it. Give it for every item or for none.
+    fn length(&self, index: usize) -> Option<usize> {
+        let _ = index;
+        None
+    }
+
+    /// A value that changes whenever the items do.
+    ///
+    /// A run refuses to resume on other data. Without a fingerprint, it can only compare `len`.
+    fn fingerprint(&self) -> Option<Fingerprint> {
+        None
+    }
+}
+
+impl<T: Clone + Send + Sync> Dataset for Vec<T> {
+    type Item = T;
+
+    fn len(&self) -> usize {
+        self.as_slice().len()
+    }
+
+    fn get(&self, index: usize) -> Result<T> {
+        self.as_slice().get(index).cloned().ok_or_else(|| Error::index(index, self.len()))
+    }
+}
+
+macro_rules! forward_dataset {
+    ($($pointer:ty),*) => {$(
+        impl<D: Dataset + ?Sized> Dataset for $pointer {
+            type Item = D::Item;
+
+            fn len(&self) -> usize {
+                (**self).len()
+            }
+
+            fn get(&self, index: usize) -> Result<Self::Item> {
+                (**self).get(index)
+            }
+
+            fn length(&self, index: usize) -> Option<usize> {
+                (**self).length(index)
+            }
+
+            fn fingerprint(&self) -> Option<Fingerprint> {
+                (**self).fingerprint()
+            }
+        }
+    )*};
+}
+
+forward_dataset!(Box<D>, Arc<D>);

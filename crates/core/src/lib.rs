@@ -1,0 +1,33 @@
+//! The vocabulary of emberloom: the data traits, samples and batches, errors and seeds.
+//!
+//! Depend on the `emberloom` crate, which re-exports what is meant for users.
+
+mod batch;
+mod choice;
+mod collator;
+mod dataset;
+mod error;
+mod fingerprint;
+mod plan;
+mod sample;
+mod sampler;
+mod seed;
+mod settings;
+
+#[doc(hidden)]
+pub mod durable;
+#[doc(hidden)]
+pub mod unwind;
+
+pub use batch::{BatchLayout, Spans, TokenBatch};
+#[doc(hidden)]
+pub use choice::choose;
+pub use collator::{CollateContext, Collator};
+pub use dataset::Dataset;
+pub use error::{Error, ErrorKind, Result};
+pub use fingerprint::{Fingerprint, FingerprintBuilder};
+pub use plan::{Layout, PackingScheduler, Plan};
+pub use sample::TokenSample;
+pub use sampler::Sampler;
+pub use seed::{Random, Seed};
+pub use settings::Settings;

@@ -1,0 +1,7 @@
+mod measured;
+mod split;
+mod subset;
+
+pub use measured::Measured;
+pub use split::Split;
+pub use subset::Subset;

@@ -1,0 +1,7 @@
+mod identity;
+mod packing;
+mod padding;
+
+pub use identity::IdentityCollator;
+pub use packing::PackingCollator;
+pub use padding::PaddingCollator;

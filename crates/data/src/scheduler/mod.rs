@@ -1,0 +1,3 @@
+mod dp_balanced;
+
+pub use dp_balanced::DpBalanced;

@@ -1,0 +1,16 @@
+//! Molecules as SMILES strings: reading, tokenizing and judging them.
+
+mod column;
+mod files;
+mod lexer;
+mod quality;
+mod synthetic;
+mod tokenizer;
+mod tokenizer_json;
+mod validity;
+
+pub use files::SmilesFiles;
+pub use quality::SampleQuality;
+pub use synthetic::SyntheticMolecules;
+pub use tokenizer::SmilesTokenizer;
+pub use validity::canonical;

@@ -1,0 +1,56 @@
+//! Splits a stream at LF, CRLF or CR.
+
+use std::io::{self, BufRead};
+
+/// The most bytes in one line or row. It keeps a file that is not text from filling memory.
+pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
+
+pub(super) struct Lines<R> {
+    reader: R,
+    number: u64,
+    after_carriage_return: bool,
+}
+
+impl<R: BufRead> Lines<R> {
+    pub(super) fn new(reader: R) -> Self {
+        Self { reader, number: 0, after_carriage_return: false }
+    }
+
+    /// The number, from 1, of the line that was last read or failed.
+    pub(super) fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// Replaces `line` with the next one, less its ending. False at the end of the stream.
+    pub(super) fn read(&mut self, line: &mut Vec<u8>) -> io::Result<bool> {
+        line.clear();
+        self.number += 1;
+        if std::mem::take(&mut self.after_carriage_return)
+            && self.reader.fill_buf()?.starts_with(b"\n")
+        {
+            self.reader.consume(1);
+        }
+        loop {
+            let buffer = self.reader.fill_buf()?;
+            if buffer.is_empty() {
+                return Ok(!line.is_empty());
+            }
+            let end = memchr::memchr2(b'\n', b'\r', buffer);
+            let taken = end.unwrap_or(buffer.len());
+            line.extend_from_slice(&buffer[..taken]);
+            self.after_carriage_return = buffer.get(taken) == Some(&b'\r');
+            self.reader.consume(taken + usize::from(end.is_some()));
+            if line.len() > MAX_RECORD_BYTES {
+                return Err(too_long());
+            }
+            if end.is_some() {
+                return Ok(true);
+            }
+        }
+    }
+}
+
+pub(super) fn too_long() -> io::Error {
+    let message = format!("the row is longer than the limit of {} MiB", MAX_RECORD_BYTES >> 20);
+    io::Error::new(io::ErrorKind::InvalidData, message)
+}

@@ -1,0 +1,52 @@
+mod input;
+mod lines;
+mod rows;
+mod skipped;
+
+use emberloom_core::{Dataset, Fingerprint, Result, unwind};
+
+pub(crate) use self::input::{Input, list_files};
+pub(crate) use self::rows::{Dialect, Row, Rows};
+pub use self::skipped::Skipped;
+
+/// Records of text that can be read from the start any number of times.
+///
+/// Every [`Dataset`] of strings is one.
+pub trait TextSource {
+    /// Calls `sink` on each record in order, and counts what was passed over.
+    ///
+    /// An error from `sink` comes back with the record's address in front.
+    fn read(&self, sink: &mut dyn FnMut(&str) -> Result<()>) -> Result<Skipped>;
+
+    /// A value that changes whenever the records do. By default, they are all read for it.
+    fn content_id(&self) -> Result<Fingerprint> {
+        hash_records(self)
+    }
+}
+
+impl<D: Dataset<Item: AsRef<str>>> TextSource for D {
+    fn read(&self, sink: &mut dyn FnMut(&str) -> Result<()>) -> Result<Skipped> {
+        for index in 0..self.len() {
+            unwind::catch(|| self.get(index))
+                .and_then(|item| sink(item.as_ref()))
+                .map_err(|error| error.context(format_args!("dataset item {index}")))?;
+        }
+        Ok(Skipped::default())
+    }
+
+    fn content_id(&self) -> Result<Fingerprint> {
+        match self.fingerprint() {
+            Some(id) => Ok(Fingerprint::builder().part(id).number(self.len() as u64).finish()),
+            None => hash_records(self),
+        }
+    }
+}
+
+fn hash_records(source: &(impl TextSource + ?Sized)) -> Result<Fingerprint> {
+    let mut builder = Fingerprint::builder();
+    source.read(&mut |record| {
+        builder.bytes(record);
+        Ok(())
+    })?;
+    Ok(builder.finish())
+}

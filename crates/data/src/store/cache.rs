@@ -1,0 +1,83 @@
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use emberloom_core::{Error, Fingerprint, Result, durable};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::format::VERSION;
+use crate::{TextSource, TokenStore, Tokenizer};
+
+/// A folder of token stores, named by the data and the tokenizer that made them.
+///
+/// Runs can share it. Nothing is ever evicted, and all of it can be deleted at any time.
+#[derive(Clone, Debug)]
+pub struct TokenCache {
+    folder: PathBuf,
+}
+
+impl TokenCache {
+    /// A cache in `folder`, which is created when needed.
+    pub fn at(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into() }
+    }
+
+    /// The cache's folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The tokens of `source`: from the cache, or built now if they are missing or damaged there.
+    pub fn store(
+        &self,
+        source: &impl TextSource,
+        tokenizer: &impl Tokenizer,
+    ) -> Result<TokenStore> {
+        let mut key = Fingerprint::builder();
+        key.number(VERSION.into()).part(source.content_id()?).part(tokenizer.fingerprint());
+        let path = self.folder.join(format!("{}.tokens", key.finish()));
+        TokenStore::open(&path).or_else(|error| {
+            if path.exists() {
+                tracing::warn!("tokenizing again: {error}");
+            }
+            TokenStore::build(&path, source, tokenizer)
+        })
+    }
+
+    /// The small value stored under `key`, or else what `make` gives, which is then stored.
+    pub(crate) fn remember<T>(
+        &self,
+        key: Fingerprint,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<T>
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        let path = self.folder.join(format!("{key}.value"));
+        let stored = || {
+            let text = fs::read_to_string(&path).ok()?;
+            let (checksum, json) = text.split_once('\n')?;
+            (checksum == Fingerprint::of(json).to_string())
+                .then(|| serde_json::from_str(json).ok())?
+        };
+        if let Some(value) = stored() {
+            return Ok(value);
+        }
+        let value = make()?;
+        let json = serde_json::to_string(&value).map_err(Error::other)?;
+        durable::replace(&path, format!("{}\n{json}", Fingerprint::of(&json)))?;
+        Ok(value)
+    }
+}
+
+/// The user's cache: `$EMBERLOOM_CACHE`, or else `emberloom/tokens` in `$XDG_CACHE_HOME` or
+/// `~/.cache`. For a user with no home, it is `.emberloom-cache` in the current folder.
+impl Default for TokenCache {
+    fn default() -> Self {
+        let variable =
+            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let caches = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        let folder = variable("EMBERLOOM_CACHE").or_else(|| Some(caches?.join("emberloom/tokens")));
+        Self::at(folder.unwrap_or_else(|| ".emberloom-cache".into()))
+    }
+}

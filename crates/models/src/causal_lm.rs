@@ -1,0 +1,28 @@
+use burn::Tensor;
+use emberloom_compute::{LossSum, Objective, StepContext};
+use emberloom_core::{Result, Settings, TokenBatch};
+
+use crate::{LanguageModel, Pass};
+
+/// Next-token prediction: the cross-entropy of each target, in nats.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CausalLm;
+
+impl<M: LanguageModel> Objective<M> for CausalLm {
+    type Batch = TokenBatch;
+
+    fn loss(&self, model: &M, batch: &TokenBatch, step: &StepContext) -> Result<LossSum> {
+        let targets = batch.targets().iter().flatten().count();
+        if targets == 0 {
+            return Ok(LossSum::new(Tensor::<1>::zeros([1], step.device()), 0.0));
+        }
+        let mut pass = Pass::causal(step.kernels(), batch, model.max_length())?;
+        let hidden = model.hidden(&mut pass)?;
+        let loss = pass.kernels().cross_entropy(hidden, model.output_weight(), batch.targets())?;
+        Ok(LossSum::new(loss, targets as f64))
+    }
+
+    fn settings(&self, model: &M) -> Settings {
+        model.settings().with("objective", "causal_lm")
+    }
+}

@@ -1,0 +1,201 @@
+mod choice;
+
+use emberloom_compute::kernels::Kernels;
+use emberloom_compute::read_floats;
+use emberloom_core::{Error, Random, Result, Seed};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use self::choice::Choice;
+use crate::pass::Caches;
+use crate::{LanguageModel, Pass};
+
+/// The tokens that one batch's caches hold, unless a batch size is set.
+const CACHED_TOKENS: usize = 1 << 14;
+/// About how many tokens of the prompts are read in one pass.
+const PREFILL_ROWS: usize = 256;
+
+/// Continues prompts, in batches and with a key-value cache.
+///
+/// Each prompt has its own stream of random numbers, keyed by the seed and its place in the list.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Generation {
+    max_new_tokens: Option<usize>,
+    end_id: Option<u32>,
+    choice: Choice,
+    seed: u64,
+    batch_size: Option<usize>,
+}
+
+impl Generation {
+    /// Samples from the model's own distribution, up to its maximum length.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Stops after this many tokens, if the model's maximum length is not reached first.
+    #[must_use]
+    pub fn max_new_tokens(self, count: usize) -> Self {
+        Self { max_new_tokens: Some(count), ..self }
+    }
+
+    /// Stops after this token.
+    #[must_use]
+    pub fn end_id(self, id: u32) -> Self {
+        Self { end_id: Some(id), ..self }
+    }
+
+    /// Divides the logits by this. The default is 1, and 0 always takes the likeliest token.
+    #[must_use]
+    pub fn temperature(mut self, temperature: f64) -> Self {
+        self.choice.temperature = temperature;
+        self
+    }
+
+    /// Draws only from the `k` likeliest tokens.
+    #[must_use]
+    pub fn top_k(mut self, k: usize) -> Self {
+        self.choice.top_k = Some(k);
+        self
+    }
+
+    /// Draws only from the fewest tokens whose probabilities add up to `p`. It applies after `top_k`.
+    #[must_use]
+    pub fn top_p(mut self, p: f64) -> Self {
+        self.choice.top_p = Some(p);
+        self
+    }
+
+    /// Sets the seed. The default is 0.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Sets how many prompts run at once. By default, as many as fit in a cache of 16,384 tokens.
+    #[must_use]
+    pub fn batch_size(self, size: usize) -> Self {
+        Self { batch_size: Some(size), ..self }
+    }
+
+    /// The new tokens of each prompt. They end with the end token unless a limit came first.
+    pub fn generate<M: LanguageModel>(
+        &self,
+        model: &M,
+        prompts: &[impl AsRef<[u32]>],
+    ) -> Result<Vec<Vec<u32>>> {
+        self.choice.check()?;
+        let (model, kernels, seed) =
+            (model.valid(), Kernels::new(), Seed::new(self.seed).derive("generation"));
+        let limit = |(index, prompt): (usize, &[u32])| {
+            if prompt.is_empty() || prompt.len() > model.max_length() {
+                let problem = format!(
+                    "it must be from 1 to the model's maximum length, {}",
+                    model.max_length()
+                );
+                return Err(Error::setting(
+                    &format!("the length of prompt {index}"),
+                    prompt.len(),
+                    problem,
+                ));
+            }
+            Ok(model
+                .max_length()
+                .min(prompt.len().saturating_add(self.max_new_tokens.unwrap_or(usize::MAX))))
+        };
+        let limits =
+            prompts.iter().map(AsRef::as_ref).enumerate().map(limit).collect::<Result<Vec<_>>>()?;
+        let batch_size = match self.batch_size {
+            Some(0) => return Err(Error::setting("the batch size", 0, "it must be at least 1")),
+            Some(size) => size,
+            None => CACHED_TOKENS.div_ceil(limits.iter().copied().max().unwrap_or(1)),
+        };
+
+        let mut sequences =
+            prompts.iter().zip(limits).zip(0..).map(|((prompt, limit), index)| Sequence {
+                tokens: prompt.as_ref().to_vec(),
+                prompt_len: prompt.as_ref().len(),
+                cached: 0,
+                limit,
+                random: seed.at(index).random(),
+            });
+        let mut results = Vec::with_capacity(prompts.len());
+        while results.len() < prompts.len() {
+            let mut batch: Vec<_> = sequences.by_ref().take(batch_size).collect();
+            let capacity = batch.iter().map(|sequence| sequence.limit).max().unwrap_or(0);
+            let mut caches = Caches::new(batch.len(), capacity);
+            while batch.iter().any(Sequence::is_open) {
+                self.advance(&model, &kernels, &mut batch, &mut caches)?;
+            }
+            results.extend(
+                batch
+                    .into_iter()
+                    .map(|mut sequence| sequence.tokens.split_off(sequence.prompt_len)),
+            );
+        }
+        Ok(results)
+    }
+
+    /// Shows the model some unread tokens of each open sequence, and extends those that are read through.
+    fn advance(
+        &self,
+        model: &impl LanguageModel,
+        kernels: &Kernels,
+        batch: &mut [Sequence],
+        caches: &mut Caches,
+    ) -> Result<()> {
+        let share =
+            PREFILL_ROWS.div_ceil(batch.iter().filter(|sequence| sequence.is_open()).count());
+        let (mut tokens, mut positions, mut owners) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut ready, mut last_rows) = (Vec::new(), Vec::new());
+        for (index, sequence) in
+            batch.iter_mut().enumerate().filter(|(_, sequence)| sequence.is_open())
+        {
+            let unread = sequence.cached..sequence.tokens.len().min(sequence.cached + share);
+            tokens.extend_from_slice(&sequence.tokens[unread.clone()]);
+            positions.extend(unread.start as u32..unread.end as u32);
+            owners.resize(tokens.len(), index);
+            sequence.cached = unread.end;
+            if sequence.cached == sequence.tokens.len() {
+                last_rows.push(tokens.len() as u32 - 1);
+                ready.push(sequence);
+            }
+        }
+
+        let hidden =
+            model.hidden(&mut Pass::cached(kernels, &tokens, &positions, &owners, caches))?;
+        if ready.is_empty() {
+            return Ok(());
+        }
+        let last = kernels.embedding(hidden, &last_rows, None)?;
+        let logits =
+            read_floats(kernels.linear(last, model.output_weight().transpose(), None, None)?)?;
+        logits.par_chunks(logits.len() / ready.len()).zip(ready).try_for_each(
+            |(logits, sequence)| {
+                let id = self.choice.draw(logits, sequence.random.uniform())?;
+                sequence.tokens.push(id);
+                if Some(id) == self.end_id {
+                    sequence.limit = sequence.tokens.len();
+                }
+                Ok(())
+            },
+        )
+    }
+}
+
+struct Sequence {
+    tokens: Vec<u32>,
+    prompt_len: usize,
+    /// How many of the tokens the model has read.
+    cached: usize,
+    /// The number of tokens at which it ends.
+    limit: usize,
+    random: Random,
+}
+
+impl Sequence {
+    fn is_open(&self) -> bool {
+        self.tokens.len() < self.limit
+    }
+}

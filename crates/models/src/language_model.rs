@@ -1,0 +1,35 @@
+use burn::Tensor;
+use burn::module::Module;
+use emberloom_compute::kernels::Kernels;
+use emberloom_core::{Result, Settings, TokenBatch};
+
+use crate::Pass;
+
+/// A transformer over token ids.
+///
+/// Implement it for a model of your own to train it with [`CausalLm`](crate::CausalLm) and sample
+/// from it with [`Generation`](crate::Generation).
+pub trait LanguageModel: Module {
+    /// The last hidden state of each of the pass's tokens: `[rows, width]`.
+    ///
+    /// Tokens may meet only in [`Pass::attention`], or packed samples would see each other.
+    fn hidden(&self, pass: &mut Pass<'_>) -> Result<Tensor<2>>;
+
+    /// The matrix that turns hidden states into logits: `[vocabulary, width]`.
+    fn output_weight(&self) -> Tensor<2>;
+
+    /// The most tokens in one sample.
+    fn max_length(&self) -> usize;
+
+    /// What shapes the model. A run refuses to resume if it differs.
+    fn settings(&self) -> Settings {
+        Settings::new()
+    }
+
+    /// The logits of the next token at each row of `batch`: `[rows, vocabulary]`.
+    fn logits(&self, kernels: &Kernels, batch: &TokenBatch) -> Result<Tensor<2>> {
+        let mut pass = Pass::causal(kernels, batch, self.max_length())?;
+        let hidden = self.hidden(&mut pass)?;
+        pass.kernels().linear(hidden, self.output_weight().transpose(), None, None)
+    }
+}
