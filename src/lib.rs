@@ -1,1 +1,54 @@
-//! x
+//! Fast, exact language-model training on [Burn](burn), as a library.
+//!
+//! Data flows one way, and each arrow is a trait that you can implement:
+//!
+//! ```text
+//! Dataset -> Sampler -> PackingScheduler -> Collator -> Objective -> Communicator -> Optimizer
+//! \-------------------- Loader -------------------/    \--------------- Learner -------------/
+//! ```
+//!
+//! 1. Implement [`Dataset`], or read files with [`smiles::SmilesFiles`].
+//! 2. Turn text into a [`TokenStore`] with a [`Tokenizer`] and a [`TokenCache`].
+//! 3. Cut it into steps with a [`Loader`].
+//! 4. Hand that to a [`Learner`], with a model such as [`Gpt2`] and an [`Objective`] such as
+//!    [`CausalLm`]. Any Burn module will do.
+//! 5. Sample with [`Generation`], or [export](Gpt2::export) the model for Transformers.
+//!
+//! A whole program:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/custom_dataset.rs")]
+//! ```
+//!
+//! The features `cuda` and `vulkan` add those devices to [`DeviceChoice`].
+
+pub use burn;
+pub use emberloom_compute::{
+    Communicator, DeviceChoice, LossSum, Objective, Precision, SingleProcess, StepContext,
+};
+pub use emberloom_core::{
+    BatchLayout, CollateContext, Collator, Dataset, Error, ErrorKind, Fingerprint,
+    FingerprintBuilder, Layout, PackingScheduler, Plan, Random, Result, Sampler, Seed, Settings,
+    Spans, TokenBatch, TokenSample,
+};
+pub use emberloom_data::{
+    Budget, CyclicSampler, DpBalanced, FullValidationSampler, IdentityCollator, LoadedStep, Loader,
+    Measured, MicroBatch, PackingCollator, PaddingCollator, PretrainingSampler, Skipped, Split,
+    Steps, Subset, TextSource, TokenCache, TokenStore, Tokenizer, smiles,
+};
+pub use emberloom_distributed::*;
+pub use emberloom_models::*;
+
+/// The fused operations, for models of your own.
+pub mod kernels {
+    pub use emberloom_compute::kernels::{Implementation, Kernels, KeyValueCache, Visibility};
+}
+
+/// What most training programs need.
+pub mod prelude {
+    pub use crate::{
+        AdamW, Budget, CausalLm, Dataset, DeviceChoice, Error, Generation, Gpt2Config,
+        LanguageModel, Learner, Loader, PackingCollator, Progress, Result, RunLength, RunSettings,
+        Schedule, Split, StopOnSignal, TokenCache, Tokenizer,
+    };
+}

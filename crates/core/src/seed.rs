@@ -1,4 +1,5 @@
 use std::f64::consts::TAU;
+use std::fmt;
 
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
@@ -42,6 +43,16 @@ impl Seed {
         let mut key = [0; 32];
         key[..16].copy_from_slice(&self.0.0.to_le_bytes());
         Random(ChaCha8Rng::from_seed(key))
+    }
+}
+
+/// A root seed prints as its number, and a derived one as its key.
+impl fmt::Display for Seed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match u64::try_from(self.0.0) {
+            Ok(root) => root.fmt(f),
+            Err(_) => self.0.fmt(f),
+        }
     }
 }
 

@@ -15,6 +15,8 @@ mod tokenizer;
 
 pub use adapter::{Measured, Split, Subset};
 pub use collator::{IdentityCollator, PackingCollator, PaddingCollator};
+#[doc(hidden)]
+pub use loader::LoaderDescription;
 pub use loader::{Budget, LoadedStep, Loader, MicroBatch, Steps};
 pub use sampler::{CyclicSampler, FullValidationSampler, PretrainingSampler};
 pub use scheduler::DpBalanced;

@@ -1,1 +1,20 @@
-//! x
+//! emberloom's learner, with its optimizer, schedule, checkpoints and callbacks.
+//!
+//! Depend on the `emberloom` crate, which re-exports all of this.
+
+mod callback;
+mod checkpoint;
+mod learner;
+mod metrics;
+mod optimizer;
+mod report;
+mod run_folder;
+mod schedule;
+mod settings;
+
+pub use callback::{Callback, Control, Event, Progress, StopOnSignal};
+pub use learner::{Learner, Outcome};
+pub use optimizer::{AdamW, Optimizer, Parameter, ParameterGroup, ParameterState, UpdateContext};
+pub use report::{SkipReason, StepReport, ValidationReport};
+pub use schedule::{Decay, Schedule};
+pub use settings::{RunLength, RunSettings};

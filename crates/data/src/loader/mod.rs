@@ -1,5 +1,6 @@
 mod budget;
 mod cutter;
+mod description;
 mod prefetch;
 mod step;
 
@@ -11,9 +12,11 @@ use emberloom_core::{Collator, Dataset, Error, PackingScheduler, Result, Sampler
 
 pub use self::budget::Budget;
 use self::cutter::{Cut, Cutter, cost, too_small};
+#[doc(hidden)]
+pub use self::description::LoaderDescription;
 use self::prefetch::Prefetch;
 pub use self::step::{LoadedStep, MicroBatch};
-use crate::{CyclicSampler, DpBalanced};
+use crate::{CyclicSampler, DpBalanced, FullValidationSampler};
 
 /// Turns a dataset into steps, ahead of time and on worker threads.
 ///
@@ -21,7 +24,7 @@ use crate::{CyclicSampler, DpBalanced};
 /// does not depend on the micro-batch size, the workers or the prefetch. A step may span the end of
 /// an epoch.
 ///
-/// The learner builds its own loader. Use one directly to write your own loop:
+/// Hand it to the learner, or write your own loop:
 ///
 /// ```
 /// # use emberloom_data::{Budget, IdentityCollator, Loader};
@@ -96,6 +99,21 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
         Self { prefetch, ..self }
     }
 
+    /// A loader with the same collator and sizes that reads each item of `dataset` once, in order.
+    pub fn for_validation<V: Dataset<Item = D::Item>>(&self, dataset: V) -> Loader<V, C> {
+        Loader {
+            dataset: Arc::new(dataset),
+            collator: Arc::clone(&self.collator),
+            sampler: Some(Arc::new(FullValidationSampler)),
+            scheduler: Arc::clone(&self.scheduler),
+            step: self.step,
+            micro_batch: self.micro_batch,
+            seed: self.seed.derive("validation"),
+            workers: self.workers,
+            prefetch: self.prefetch,
+        }
+    }
+
     /// Checks that there are items, and that each fits in a step and in a micro-batch.
     ///
     /// It reads every length once. Without it, such an item is an error only when it is drawn.
@@ -140,10 +158,13 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
         }
     }
 
+    fn order(&self) -> Arc<dyn Sampler> {
+        self.sampler.clone().unwrap_or_else(|| Arc::new(CyclicSampler::new(self.seed)))
+    }
+
     fn cutter(&self, positions: Range<u64>) -> Result<Cutter<D>> {
         self.check_settings()?;
-        let sampler =
-            self.sampler.clone().unwrap_or_else(|| Arc::new(CyclicSampler::new(self.seed)));
+        let sampler = self.order();
         Ok(Cutter {
             dataset: Arc::clone(&self.dataset),
             sampler,

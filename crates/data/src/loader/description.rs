@@ -1,0 +1,46 @@
+use emberloom_core::{Collator, Dataset, Fingerprint, Seed, Settings};
+
+use super::{Budget, Loader};
+
+/// What the learner must know of a loader to plan a run, and to tell whether it is the same run.
+#[derive(Debug)]
+pub struct LoaderDescription {
+    /// The number of items.
+    pub len: usize,
+    /// The number of sampler positions, if they end.
+    pub positions: Option<u64>,
+    /// The loader's seed.
+    pub seed: Seed,
+    /// The size of a step.
+    pub step: Budget,
+    /// What decides the item at each position.
+    pub data: Settings,
+    /// What changes no result beyond rounding.
+    pub execution: Settings,
+}
+
+impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
+    #[doc(hidden)]
+    pub fn describe(&self) -> LoaderDescription {
+        let (len, sampler) = (self.dataset.len(), self.order());
+        // A sampler is known by what it does: by some positions of its first two epochs.
+        let mut order = Fingerprint::builder();
+        for position in (0..64).chain(len as u64..len as u64 + 64) {
+            order.number(sampler.index(position, len).map_or(u64::MAX, |index| index as u64));
+        }
+        LoaderDescription {
+            len,
+            positions: sampler.positions(len),
+            seed: self.seed,
+            step: self.step,
+            data: Settings::new()
+                .with("samples", len)
+                .with("fingerprint", self.dataset.fingerprint())
+                .with("order", order.finish()),
+            execution: Settings::new()
+                .with("micro_batch", self.micro_batch)
+                .with("workers", self.workers)
+                .with("prefetch", self.prefetch),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+mod progress;
+mod signal;
+
+use std::path::Path;
+
+use emberloom_core::Result;
+
+pub use self::progress::Progress;
+pub use self::signal::StopOnSignal;
+use crate::{StepReport, ValidationReport};
+
+/// Watches a run, and may ask it to save, validate or stop. A closure is one too.
+pub trait Callback {
+    /// Receives one event. An error ends the run at once.
+    fn on_event(&mut self, event: &Event<'_>) -> Result<Control>;
+}
+
+impl<F: FnMut(&Event<'_>) -> Result<Control>> Callback for F {
+    fn on_event(&mut self, event: &Event<'_>) -> Result<Control> {
+        self(event)
+    }
+}
+
+/// Something that happened in a run.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The settings are checked and any checkpoint is loaded.
+    #[non_exhaustive]
+    Started {
+        /// The steps that earlier starts have taken.
+        step: u64,
+        /// The number of steps in the whole run, unless it is measured in minutes.
+        steps: Option<u64>,
+        /// The number of trained values in the model.
+        parameters: usize,
+        /// The device, for people.
+        device: &'a str,
+    },
+    /// A step was taken, or skipped.
+    #[non_exhaustive]
+    Stepped {
+        /// Its metrics.
+        report: &'a StepReport,
+        /// The share of the run that is done.
+        progress: f64,
+        /// An estimate of the time until the run's end.
+        seconds_left: f64,
+    },
+    /// The validation set was gone through.
+    #[non_exhaustive]
+    Validated {
+        /// Its metrics.
+        report: &'a ValidationReport,
+    },
+    /// A checkpoint was written.
+    #[non_exhaustive]
+    Saved {
+        /// Its folder.
+        path: &'a Path,
+    },
+    /// The user should know something, such as that a checkpoint is damaged or a setting has changed.
+    ///
+    /// It is also logged through `tracing`.
+    #[non_exhaustive]
+    Notice {
+        /// One sentence.
+        message: &'a str,
+    },
+    /// The run is saved, and takes no more steps now.
+    #[non_exhaustive]
+    Ended {
+        /// The steps taken in all.
+        step: u64,
+        /// How many of them were skipped.
+        skipped: u64,
+        /// False if the run was stopped before its end.
+        finished: bool,
+    },
+}
+
+/// What a [`Callback`] asks for. The learner acts on it between steps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Control {
+    /// Nothing.
+    #[default]
+    Continue,
+    /// Write a checkpoint.
+    Save,
+    /// Validate, if there is a validation set.
+    Evaluate,
+    /// Write a checkpoint and return. The run can be resumed.
+    Stop,
+}
+
+/// A run's callbacks, and what they have asked for that is still to be done.
+#[derive(Default)]
+pub(crate) struct Callbacks<'a> {
+    all: Vec<Box<dyn Callback + 'a>>,
+    requests: Vec<Control>,
+}
+
+impl<'a> Callbacks<'a> {
+    pub(crate) fn add(&mut self, callback: impl Callback + 'a) {
+        self.all.push(Box::new(callback));
+    }
+
+    pub(crate) fn send(&mut self, event: Event<'_>) -> Result<()> {
+        for callback in &mut self.all {
+            let request = callback.on_event(&event)?;
+            if !self.requests.contains(&request) {
+                self.requests.push(request);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn notify(&mut self, message: &str) -> Result<()> {
+        tracing::warn!("{message}");
+        self.send(Event::Notice { message })
+    }
+
+    /// Whether `request` was made since it was last taken.
+    pub(crate) fn take(&mut self, request: Control) -> bool {
+        self.requests.extract_if(.., |made| *made == request).count() > 0
+    }
+}

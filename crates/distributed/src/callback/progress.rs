@@ -1,0 +1,116 @@
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use emberloom_core::Result;
+use indicatif::{FormattedDuration, HumanCount, ProgressBar, ProgressStyle};
+
+use super::{Callback, Control, Event};
+use crate::StepReport;
+
+const TICKS: u64 = 1000;
+const TIME_BETWEEN_LINES: Duration = Duration::from_secs(10);
+/// How much of the speed's running average each step keeps.
+const SMOOTHING: f64 = 0.9;
+
+/// Shows a run on stderr: as a bar on a terminal, and elsewhere as a line every ten seconds.
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// Only while steps are taken on a terminal.
+    bar: Option<ProgressBar>,
+    steps: Option<u64>,
+    last_line: Option<Instant>,
+    /// The status of the latest step, if no line has shown it.
+    unshown: Option<String>,
+    /// Decaying sums of the steps' tokens or samples, and of their seconds.
+    recent: (f64, f64),
+}
+
+impl Progress {
+    /// A display that has shown nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    fn say(&self, line: &str) {
+        // A closed stderr is no reason to end a run.
+        let write = || drop(writeln!(io::stderr(), "{line}"));
+        self.bar.as_ref().map_or_else(write, |bar| bar.suspend(write));
+    }
+
+    fn show_step(&mut self, report: &StepReport, progress: f64, seconds_left: f64) {
+        let (count, unit) =
+            if report.tokens > 0 { (report.tokens, "tokens") } else { (report.samples, "samples") };
+        self.recent =
+            (self.recent.0 * SMOOTHING + count as f64, self.recent.1 * SMOOTHING + report.seconds);
+        let speed = HumanCount((self.recent.0 / self.recent.1) as u64);
+        let left = FormattedDuration(Duration::from_secs(seconds_left.round() as u64));
+        let of = self.steps.map_or_else(String::new, |steps| format!("/{steps}"));
+        let status = format!(
+            "step {}{of}  loss {:.4}  {speed} {unit}/s  {left} left",
+            report.step, report.loss
+        );
+
+        if let Some(bar) = &self.bar {
+            bar.set_position((progress * TICKS as f64) as u64);
+            bar.set_message(status.clone());
+        } else if self.last_line.is_none_or(|time| time.elapsed() >= TIME_BETWEEN_LINES) {
+            (self.last_line, self.unshown) = (Some(Instant::now()), None);
+            return self.say(&status);
+        }
+        self.unshown = Some(status);
+    }
+
+    fn clear(&mut self) {
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+impl Callback for Progress {
+    fn on_event(&mut self, event: &Event<'_>) -> Result<Control> {
+        match *event {
+            Event::Started { steps, parameters, device, .. } => {
+                self.say(&format!(
+                    "training {} parameters on {device}",
+                    HumanCount(parameters as u64)
+                ));
+                let style = ProgressStyle::with_template("{bar:20} {wide_msg}")
+                    .expect("the template is valid");
+                self.bar =
+                    Some(ProgressBar::new(TICKS).with_style(style)).filter(|bar| !bar.is_hidden());
+                self.steps = steps;
+            }
+            Event::Stepped { report, progress, seconds_left } => {
+                self.show_step(report, progress, seconds_left)
+            }
+            Event::Validated { report } => {
+                self.say(&format!("step {}  validation loss {:.4}", report.step, report.loss))
+            }
+            Event::Saved { path } => self.say(&format!("saved {}", path.display())),
+            Event::Notice { message } => self.say(message),
+            Event::Ended { step, skipped, finished } => {
+                self.clear();
+                if let Some(status) = self.unshown.take() {
+                    self.say(&status);
+                }
+                let skipped = if skipped > 0 {
+                    format!(", of which {skipped} were skipped")
+                } else {
+                    String::new()
+                };
+                self.say(&match finished {
+                    true => format!("finished after {step} steps{skipped}"),
+                    false => format!("stopped after {step} steps{skipped}; run again to go on"),
+                });
+            }
+        }
+        Ok(Control::Continue)
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}

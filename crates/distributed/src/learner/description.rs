@@ -1,0 +1,87 @@
+use std::path::Path;
+
+use burn::module::Module;
+use emberloom_compute::kernels::Kernels;
+use emberloom_compute::{Objective, describe_device};
+use emberloom_core::{Error, ErrorKind, Result, Settings};
+use emberloom_data::LoaderDescription;
+use serde::Serialize;
+
+use super::trainee::Trainee;
+use crate::RunSettings;
+use crate::checkpoint::Record;
+
+/// A run's settings, by what a change to them means for a resume.
+#[derive(Serialize)]
+pub(super) struct Description {
+    /// With a change, the checkpoint's weights or cursor would mean something else. It is refused.
+    #[serde(flatten)]
+    pub(super) fixed: Settings,
+    /// A change alters the steps to come. It is applied and reported.
+    #[serde(flatten)]
+    pub(super) adjustable: Settings,
+    /// A change alters no result beyond rounding.
+    #[serde(flatten)]
+    pub(super) execution: Settings,
+}
+
+impl Description {
+    pub(super) fn new<M: Module, O: Objective<M>>(
+        trainee: &Trainee<'_, M, O>,
+        settings: &RunSettings,
+        data: &LoaderDescription,
+        validation: Option<LoaderDescription>,
+        notes: Settings,
+    ) -> Self {
+        let fixed = Settings::new()
+            .with("model", trainee.objective.settings(trainee.model()))
+            .with("untrained", &trainee.parameters.untrained)
+            .with("optimizer", trainee.optimizer.name())
+            .with("seed", data.seed.to_string())
+            .with("data", &data.data);
+        let adjustable = Settings::new()
+            .with("length", settings.length)
+            .with("step_size", data.step)
+            .with("learning_rate", settings.schedule)
+            .with("max_grad_norm", settings.max_grad_norm)
+            .with("optimizer_settings", trainee.optimizer.settings())
+            .with("precision", settings.precision)
+            .with("validation", validation.map(|validation| validation.data));
+        let execution = Settings::new()
+            .with("device", describe_device(&trainee.device))
+            .with("parameters", trainee.parameters.size())
+            .with("loader", &data.execution)
+            .with("eval_every", settings.eval_every)
+            .with("save_every", settings.save_every)
+            .with("keep_checkpoints", settings.keep_checkpoints)
+            .with("stop_after", settings.stop_after)
+            .with("max_skipped_in_a_row", settings.max_skipped_in_a_row)
+            .with("program", notes);
+        Self { fixed, adjustable, execution }
+    }
+
+    /// The changes to report since `saved`, or the refusal.
+    pub(super) fn changes_since(&self, saved: &Record, folder: &Path) -> Result<Vec<String>> {
+        let refused = self.fixed.changes_since(&saved.fixed);
+        if !refused.is_empty() {
+            let (folder, refused) = (folder.display(), refused.join("; "));
+            let message = format!(
+                "cannot resume the run in {folder}: {refused}. Undo that, or choose another folder"
+            );
+            return Err(Error::new(ErrorKind::Incompatible, message));
+        }
+        Ok(self.adjustable.changes_since(&saved.adjustable))
+    }
+
+    pub(super) fn run_json(&self, kernels: &Kernels) -> impl Serialize + use<'_> {
+        #[derive(Serialize)]
+        struct RunJson<'a, K> {
+            emberloom: &'static str,
+            #[serde(flatten)]
+            settings: &'a Description,
+            kernels: K,
+        }
+
+        RunJson { emberloom: env!("CARGO_PKG_VERSION"), settings: self, kernels: kernels.used() }
+    }
+}

@@ -1,0 +1,125 @@
+mod description;
+mod horizon;
+mod parameters;
+mod run;
+mod totals;
+mod trainee;
+
+use std::fmt;
+use std::path::Path;
+
+use burn::module::Module;
+use emberloom_compute::{Communicator, Objective, SingleProcess};
+use emberloom_core::{Collator, Dataset, Result, Settings, unwind};
+use emberloom_data::Loader;
+
+use self::run::Run;
+use crate::callback::Callbacks;
+use crate::{AdamW, Callback, Optimizer, RunSettings, ValidationReport};
+
+/// Trains any Burn module on any kind of batch, on the device that the module is on.
+///
+/// A run lives in a folder. Running the same program again resumes it, and on the CPU gives the
+/// weights and metrics of an unbroken run, bit for bit.
+pub struct Learner<'a, M, O, D: Dataset, C> {
+    model: M,
+    objective: O,
+    loader: Loader<D, C>,
+    validation: Option<ValidationLoader<D, C>>,
+    settings: RunSettings,
+    optimizer: Box<dyn Optimizer + 'a>,
+    communicator: Box<dyn Communicator + 'a>,
+    callbacks: Callbacks<'a>,
+    notes: Settings,
+}
+
+type ValidationLoader<D, C> = Loader<Box<dyn Dataset<Item = <D as Dataset>::Item>>, C>;
+
+impl<'a, M, O, D, C> Learner<'a, M, O, D, C>
+where
+    M: Module,
+    O: Objective<M, Batch: Send + 'static>,
+    D: Dataset + 'static,
+    C: Collator<D::Item, Batch = O::Batch> + 'static,
+{
+    /// A learner with [`AdamW`], no validation and no callbacks, so it prints nothing.
+    ///
+    /// The loader's seed also seeds Burn's generator, for modules that use dropout or that make
+    /// their weights on first use.
+    pub fn new(model: M, objective: O, loader: Loader<D, C>, settings: RunSettings) -> Self {
+        Self {
+            model,
+            objective,
+            loader,
+            validation: None,
+            settings,
+            optimizer: Box::new(AdamW::new()),
+            communicator: Box::new(SingleProcess),
+            callbacks: Callbacks::default(),
+            notes: Settings::new(),
+        }
+    }
+
+    /// Validates on every item of `dataset`, with the loader's collator and sizes.
+    #[must_use]
+    pub fn validation(self, dataset: impl Dataset<Item = D::Item> + 'static) -> Self {
+        Self { validation: Some(self.loader.for_validation(Box::new(dataset))), ..self }
+    }
+
+    /// Sets the optimizer.
+    #[must_use]
+    pub fn optimizer(self, optimizer: impl Optimizer + 'a) -> Self {
+        Self { optimizer: Box::new(optimizer), ..self }
+    }
+
+    /// Sets the processes that share the run. A world of more than one is refused.
+    #[must_use]
+    pub fn communicator(self, communicator: impl Communicator + 'a) -> Self {
+        Self { communicator: Box::new(communicator), ..self }
+    }
+
+    /// Adds a callback, such as [`Progress`](crate::Progress).
+    #[must_use]
+    pub fn callback(mut self, callback: impl Callback + 'a) -> Self {
+        self.callbacks.add(callback);
+        self
+    }
+
+    /// Records the program's own settings in `run.json`. They are not compared on a resume.
+    #[must_use]
+    pub fn notes(self, notes: Settings) -> Self {
+        Self { notes, ..self }
+    }
+
+    /// Starts the run in `folder`, or resumes the one that is there.
+    ///
+    /// Settings are checked before the first step. A resume with another model, seed or dataset is
+    /// refused. Another length, schedule, step size or optimizer setting is applied and reported.
+    pub fn run(self, folder: impl AsRef<Path>) -> Result<Outcome<M>> {
+        unwind::catch(|| Run::open(self, folder.as_ref())?.train())
+    }
+}
+
+impl<M, O, D: Dataset, C> fmt::Debug for Learner<'_, M, O, D, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Learner").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}
+
+/// Where a run stands when [`Learner::run`] returns. All of it is saved.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Outcome<M> {
+    /// The model, set for inference.
+    pub model: M,
+    /// The steps taken, over all restarts.
+    pub step: u64,
+    /// How many of them made no update.
+    pub skipped: u64,
+    /// The real tokens in them.
+    pub tokens: u64,
+    /// False if the run was stopped before its end.
+    pub finished: bool,
+    /// The latest validation since this start.
+    pub validation: Option<ValidationReport>,
+}

@@ -1,0 +1,271 @@
+//! The training loop.
+
+use std::path::Path;
+use std::time::Instant;
+
+use burn::module::Module;
+use emberloom_compute::{Objective, describe_device};
+use emberloom_core::{Collator, Dataset, Error, ErrorKind, Result, unwind};
+use emberloom_data::{LoadedStep, Loader};
+
+use super::description::Description;
+use super::horizon::Horizon;
+use super::trainee::Trainee;
+use super::{Learner, Outcome, ValidationLoader};
+use crate::callback::Callbacks;
+use crate::checkpoint::{Content, Counters, Record};
+use crate::metrics::MetricsLog;
+use crate::run_folder::RunFolder;
+use crate::{Control, Event, RunSettings, SkipReason, StepReport, ValidationReport};
+
+pub(super) struct Run<'a, M, O, D: Dataset, C> {
+    trainee: Trainee<'a, M, O>,
+    loader: Loader<D, C>,
+    validation: Option<ValidationLoader<D, C>>,
+    settings: RunSettings,
+    description: Description,
+    horizon: Horizon,
+    callbacks: Callbacks<'a>,
+    metrics: MetricsLog,
+    folder: RunFolder,
+    counters: Counters,
+    saved_step: u64,
+    last_validation: Option<ValidationReport>,
+}
+
+impl<'a, M, O, D, C> Run<'a, M, O, D, C>
+where
+    M: Module,
+    O: Objective<M, Batch: Send + 'static>,
+    D: Dataset + 'static,
+    C: Collator<D::Item, Batch = O::Batch> + 'static,
+{
+    /// Checks everything, and loads the latest checkpoint. A refused run writes over nothing.
+    pub(super) fn open(learner: Learner<'a, M, O, D, C>, path: &Path) -> Result<Self> {
+        let Learner {
+            model,
+            objective,
+            loader,
+            validation,
+            settings,
+            optimizer,
+            communicator,
+            mut callbacks,
+            notes,
+        } = learner;
+        let settings = settings.resolve()?;
+        loader.check()?;
+        validation
+            .iter()
+            .try_for_each(Loader::check)
+            .map_err(|error| error.context("the validation set"))?;
+        let data = loader.describe();
+        let mut trainee = Trainee::new(model, objective, optimizer, communicator, data.seed)?;
+        let description = Description::new(
+            &trainee,
+            &settings,
+            &data,
+            validation.as_ref().map(Loader::describe),
+            notes,
+        );
+
+        let folder = RunFolder::lock(path)?;
+        let mut warnings = Vec::new();
+        let checkpoint = folder.checkpoints().latest(|warning| warnings.push(warning));
+        warnings.iter().try_for_each(|warning| callbacks.notify(warning))?;
+        let mut counters = Counters::default();
+        if let Some(checkpoint) = checkpoint? {
+            let changes = description.changes_since(&checkpoint.record, folder.path())?;
+            let place = checkpoint.path.display();
+            trainee
+                .restore(&checkpoint)
+                .map_err(|error| error.context(format_args!("cannot resume from {place}")))?;
+            counters = checkpoint.record.counters;
+            callbacks.notify(&format!("resuming after step {}, from {place}", counters.step))?;
+            changes.iter().try_for_each(|change| {
+                callbacks.notify(&format!("a setting has changed: {change}"))
+            })?;
+        } else if !warnings.is_empty() {
+            callbacks.notify("no checkpoint is whole, so the run starts again")?;
+        }
+
+        let horizon = Horizon::new(settings.length, &loader, &data, &counters)?;
+        let metrics = folder.metrics_after(counters.step)?;
+        let (saved_step, last_validation) = (counters.step, None);
+        Ok(Self {
+            trainee,
+            loader,
+            validation,
+            settings,
+            description,
+            horizon,
+            callbacks,
+            metrics,
+            folder,
+            counters,
+            saved_step,
+            last_validation,
+        })
+    }
+
+    pub(super) fn train(mut self) -> Result<Outcome<M>> {
+        let (start, clock) = (self.counters, Instant::now());
+        let (parameters, device) =
+            (self.trainee.parameters.size(), &describe_device(&self.trainee.device));
+        self.callbacks.send(Event::Started {
+            step: start.step,
+            steps: self.horizon.steps,
+            parameters,
+            device,
+        })?;
+
+        let mut steps = self.loader.steps(start.cursor..self.horizon.end)?;
+        let mut finished = self.horizon.is_reached(&start);
+        while !finished && !self.is_asked_to_stop() {
+            let began = Instant::now();
+            let report = match steps.next() {
+                Some(Ok(loaded)) => self.step(&loaded, began)?,
+                Some(Err(error)) => return Err(self.save_despite(error)),
+                None => return Err(self.save_despite(sampler_ended(self.counters.cursor))),
+            };
+            self.counters.seconds = start.seconds + clock.elapsed().as_secs_f64();
+            finished = self.horizon.is_reached(&self.counters);
+            self.report(&report, &start)?;
+
+            let is_due = |every| every > 0 && (finished || report.step.is_multiple_of(every));
+            if self.callbacks.take(Control::Evaluate) || is_due(self.settings.eval_every) {
+                self.validate()?;
+            }
+            // While steps are skipped the weights may be ruined, and must not push good ones out.
+            if self.callbacks.take(Control::Save)
+                || (is_due(self.settings.save_every) && self.counters.skipped_in_a_row < 2)
+            {
+                self.save()?;
+            }
+        }
+        drop(steps);
+        self.save()?;
+
+        let Counters { step, skipped, tokens, .. } = self.counters;
+        self.callbacks.send(Event::Ended { step, skipped, finished })?;
+        let (model, validation) = (self.trainee.model().valid(), self.last_validation);
+        Ok(Outcome { model, step, skipped, tokens, finished, validation })
+    }
+
+    fn is_asked_to_stop(&mut self) -> bool {
+        self.callbacks.take(Control::Stop)
+            || self.settings.stop_after.is_some_and(|step| self.counters.step >= step)
+    }
+
+    fn step(&mut self, loaded: &LoadedStep<O::Batch>, began: Instant) -> Result<StepReport> {
+        let data_wait_seconds = began.elapsed().as_secs_f64();
+        let step = self.counters.step + 1;
+        let in_step = |error: Error| error.context(format_args!("step {step}"));
+        let lr =
+            self.settings.schedule.learning_rate(step, self.horizon.expected_steps(&self.counters));
+
+        let gradients = unwind::catch(|| self.trainee.gradients(loaded)).map_err(in_step)?;
+        let (loss, metrics) = (gradients.means.loss, gradients.means.metrics.clone());
+        let (grad_norm, skipped) = (gradients.norm, gradients.reason_to_skip());
+        let counters = &mut self.counters;
+        if skipped.is_some() {
+            counters.skipped += 1;
+            counters.skipped_in_a_row += 1;
+        } else {
+            self.trainee
+                .update(gradients, self.settings.max_grad_norm, lr, step - counters.skipped)
+                .map_err(in_step)?;
+            counters.skipped_in_a_row = 0;
+        }
+        (counters.step, counters.cursor) = (step, loaded.positions.end);
+        counters.tokens += loaded.tokens;
+
+        let (tokens, samples) = (loaded.tokens, loaded.positions.end - loaded.positions.start);
+        let seconds = began.elapsed().as_secs_f64();
+        Ok(StepReport {
+            step,
+            loss,
+            grad_norm,
+            lr,
+            tokens,
+            samples,
+            seconds,
+            data_wait_seconds,
+            skipped,
+            metrics,
+        })
+    }
+
+    fn report(&mut self, report: &StepReport, start: &Counters) -> Result<()> {
+        self.metrics.append(report)?;
+        // Only now is it known which kernels run. A start that takes no step leaves the file alone.
+        if report.step == start.step + 1 {
+            self.folder.write_run_json(&self.description.run_json(&self.trainee.kernels))?;
+        }
+        let (progress, seconds_left) = self.horizon.progress(&self.counters, start);
+        self.callbacks.send(Event::Stepped { report, progress, seconds_left })?;
+
+        let Some(reason) = report.skipped else { return Ok(()) };
+        if self.counters.skipped_in_a_row >= self.settings.max_skipped_in_a_row {
+            return Err(diverged(&self.counters, reason));
+        }
+        self.callbacks.notify(&format!("step {} was skipped: {reason}", report.step))
+    }
+
+    fn validate(&mut self) -> Result<()> {
+        let Some(loader) = &self.validation else { return Ok(()) };
+        let validate = || self.trainee.validate(self.counters.step, loader.steps(0..u64::MAX)?);
+        let report = unwind::catch(validate)
+            .map_err(|error| self.save_despite(error.context("validation")))?;
+        self.metrics.append(&report)?;
+        self.callbacks.send(Event::Validated { report: self.last_validation.insert(report) })
+    }
+
+    /// Saves the latest step, unless it is saved already.
+    fn save(&mut self) -> Result<()> {
+        if self.saved_step == self.counters.step {
+            return Ok(());
+        }
+        self.metrics.sync()?;
+        let Description { fixed, adjustable, .. } = &self.description;
+        let record = Record {
+            counters: self.counters,
+            fixed: fixed.clone(),
+            adjustable: adjustable.clone(),
+        };
+        let (model, optimizer) = self.trainee.tensors();
+        let path = self
+            .folder
+            .checkpoints()
+            .save(&Content { record, model, optimizer }, self.settings.keep_checkpoints)?;
+        self.saved_step = self.counters.step;
+        self.folder.write_run_json(&self.description.run_json(&self.trainee.kernels))?;
+        self.callbacks.send(Event::Saved { path: &path })
+    }
+
+    /// Keeps the steps so far when the data fails, which leaves the model as it was.
+    fn save_despite(&mut self, error: Error) -> Error {
+        if let Err(also) = self.save() {
+            drop(self.callbacks.notify(&format!("the steps so far could not be saved: {also}")));
+        }
+        error
+    }
+}
+
+fn sampler_ended(position: u64) -> Error {
+    Error::data(format!(
+        "the sampler ended at position {position}, but `Sampler::positions` does not say so"
+    ))
+}
+
+fn diverged(counters: &Counters, reason: SkipReason) -> Error {
+    let advice = match reason {
+        SkipReason::NotFinite => "lower the learning rate, or look for bad values in the data",
+        SkipReason::NoTargets => "check the samples' lengths and masks",
+    };
+    let Counters { step, skipped_in_a_row: count, .. } = counters;
+    let message = format!(
+        "{count} steps in a row were skipped, up to step {step}, because {reason}; {advice}"
+    );
+    Error::new(ErrorKind::Diverged, message)
+}

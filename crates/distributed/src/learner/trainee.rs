@@ -1,0 +1,200 @@
+//! The model under training, and the mathematics of a step.
+
+use burn::Tensor;
+use burn::module::Module;
+use burn::tensor::Device;
+use emberloom_compute::kernels::Kernels;
+use emberloom_compute::state::{NamedTensor, load_module, module_tensors};
+use emberloom_compute::{Communicator, LossSum, Objective, StepContext};
+use emberloom_core::{Error, ErrorKind, Result, Seed};
+use emberloom_data::{LoadedStep, MicroBatch};
+
+use super::parameters::{GradientSums, Parameters};
+use super::totals::{Means, Totals};
+use crate::checkpoint::Checkpoint;
+use crate::optimizer::OptimizerState;
+use crate::{Optimizer, SkipReason, UpdateContext, ValidationReport};
+
+pub(super) struct Trainee<'a, M, O> {
+    /// It is taken out only to be replaced.
+    model: Option<M>,
+    pub(super) parameters: Parameters,
+    pub(super) objective: O,
+    pub(super) optimizer: Box<dyn Optimizer + 'a>,
+    state: OptimizerState,
+    communicator: Box<dyn Communicator + 'a>,
+    pub(super) kernels: Kernels,
+    /// It records no gradients.
+    pub(super) device: Device,
+}
+
+/// A step's loss, and its gradient for each trained parameter, summed over all targets.
+pub(super) struct StepGradients {
+    pub(super) means: Means,
+    /// The norm of the mean loss's gradient.
+    pub(super) norm: f64,
+    sums: Vec<Tensor<2>>,
+}
+
+impl StepGradients {
+    pub(super) fn reason_to_skip(&self) -> Option<SkipReason> {
+        if self.means.weight == 0.0 {
+            return Some(SkipReason::NoTargets);
+        }
+        (!self.means.loss.is_finite() || !self.norm.is_finite()).then_some(SkipReason::NotFinite)
+    }
+}
+
+impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
+    pub(super) fn new(
+        model: M,
+        objective: O,
+        optimizer: Box<dyn Optimizer + 'a>,
+        communicator: Box<dyn Communicator + 'a>,
+        seed: Seed,
+    ) -> Result<Self> {
+        if communicator.world_size() != 1 {
+            return Err(Error::setting(
+                "the world size",
+                communicator.world_size(),
+                "the learner runs in one process",
+            ));
+        }
+        let no_tensors =
+            || Error::new(ErrorKind::InvalidSetting, "the model has no parameter to train");
+        let device = model.devices().into_iter().next().ok_or_else(no_tensors)?.without_autodiff();
+        // Burn's own layers draw their weights when they are first looked at, which is now.
+        device.seed(seed.derive("lazy weights").random().bits());
+        let model = model.train();
+        let parameters = Parameters::of(&model)?;
+        optimizer.check(&parameters.trained)?;
+        let (state, kernels) = (OptimizerState::default(), Kernels::new());
+        Ok(Self {
+            model: Some(model),
+            parameters,
+            objective,
+            optimizer,
+            state,
+            communicator,
+            kernels,
+            device,
+        })
+    }
+
+    pub(super) fn model(&self) -> &M {
+        self.model.as_ref().expect(REPLACED)
+    }
+
+    /// Runs a step's micro-batches forward and backward.
+    pub(super) fn gradients(&self, step: &LoadedStep<O::Batch>) -> Result<StepGradients> {
+        let (model, device) = (self.model(), self.device.clone().autodiff());
+        let mut totals = Totals::default();
+        let mut sums: GradientSums = vec![None; self.parameters.trained.len()];
+        for micro_batch in &step.micro_batches {
+            let loss = self.loss(model, &device, micro_batch)?;
+            totals.add(&loss)?;
+            if loss.sum().is_tracked() {
+                self.parameters.accumulate(model, loss.sum().backward(), &mut sums);
+            }
+        }
+        let means = totals.means(&*self.communicator)?;
+        if means.weight > 0.0 && sums.iter().all(Option::is_none) {
+            return Err(Error::new(
+                ErrorKind::InvalidSetting,
+                "the loss depends on no trained parameter",
+            ));
+        }
+
+        let or_zero = |(sum, parameter): (Option<_>, &crate::Parameter)| {
+            sum.unwrap_or_else(|| Tensor::zeros(parameter.matrix_shape(), &self.device))
+        };
+        let mut sums: Vec<_> =
+            sums.into_iter().zip(&self.parameters.trained).map(or_zero).collect();
+        self.communicator.sum_tensors(&mut sums)?;
+        let norm = self.kernels.squared_norm(&sums)?.sqrt() / means.weight;
+        Ok(StepGradients { means, norm, sums })
+    }
+
+    /// Makes the update with the number `update`. After an error, the model is gone.
+    pub(super) fn update(
+        &mut self,
+        gradients: StepGradients,
+        max_norm: Option<f64>,
+        learning_rate: f64,
+        update: u64,
+    ) -> Result<()> {
+        let clipping = max_norm.map_or(1.0, |most| (most / gradients.norm).min(1.0));
+        let scale = clipping / gradients.means.weight;
+        let mut sums = gradients.sums.into_iter();
+        let model =
+            self.parameters.replace(self.model.take().expect(REPLACED), |parameter, value| {
+                let gradient = sums.next().expect("each parameter has a gradient") * scale;
+                let context =
+                    UpdateContext { parameter, learning_rate, update, kernels: &self.kernels };
+                self.optimizer.update(value, gradient, self.state.of(&parameter.name), &context)
+            })?;
+        self.model = Some(model);
+        Ok(())
+    }
+
+    pub(super) fn validate(
+        &self,
+        step: u64,
+        batches: impl Iterator<Item = Result<LoadedStep<O::Batch>>>,
+    ) -> Result<ValidationReport> {
+        let model = self.model().valid();
+        let (mut totals, mut tokens, mut samples) = (Totals::default(), 0, 0);
+        for loaded in batches {
+            let loaded = loaded?;
+            (tokens, samples) = (tokens + loaded.tokens, loaded.positions.end);
+            for micro_batch in &loaded.micro_batches {
+                totals.add(&self.loss(&model, &self.device, micro_batch)?)?;
+            }
+        }
+        let Means { loss, metrics, .. } = totals.means(&*self.communicator)?;
+        Ok(ValidationReport { step, loss, tokens, samples, metrics })
+    }
+
+    fn loss(
+        &self,
+        model: &M,
+        device: &Device,
+        micro_batch: &MicroBatch<O::Batch>,
+    ) -> Result<LossSum> {
+        // Burn's generator cannot be saved, so it is keyed by the data, like all other randomness.
+        if let Some(seed) = micro_batch.context.seeds("burn").next() {
+            device.seed(seed.random().bits());
+        }
+        let context = StepContext::new(device, &self.kernels, micro_batch.context.clone());
+        self.objective.loss(model, &micro_batch.batch, &context)
+    }
+
+    /// The model's tensors, and the optimizer's.
+    pub(super) fn tensors(&self) -> (Vec<NamedTensor>, Vec<NamedTensor>) {
+        // `valid` brings running statistics up to date.
+        (module_tensors(&self.model().valid()), self.state.tensors())
+    }
+
+    pub(super) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        let known = module_tensors(self.model());
+        if let Some(extra) = checkpoint
+            .model
+            .names()
+            .iter()
+            .find(|name| !known.iter().any(|tensor| tensor.name == **name))
+        {
+            return Err(Error::new(
+                ErrorKind::Incompatible,
+                format!("it holds {extra}, which the model lacks"),
+            ));
+        }
+        drop(known);
+        self.model = Some(load_module(self.model.take().expect(REPLACED), |name| {
+            checkpoint.model.get(name)
+        })?);
+        self.state = OptimizerState::load(&checkpoint.optimizer, &self.device)?;
+        Ok(())
+    }
+}
+
+const REPLACED: &str = "a run ends when replacing its model fails";

@@ -1,0 +1,156 @@
+use burn::Tensor;
+use emberloom_compute::kernels::AdamWStep;
+use emberloom_core::{Error, Result, Settings};
+use serde::{Deserialize, Serialize};
+
+use super::{Optimizer, Parameter, ParameterState, UpdateContext};
+use crate::settings::{not_negative, require};
+
+/// PyTorch's names for the two moments.
+const MOMENTS: [&str; 2] = ["exp_avg", "exp_avg_sq"];
+
+/// Adam with decoupled weight decay, as in PyTorch. Matrices decay; biases and norms do not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AdamW {
+    betas: [f64; 2],
+    epsilon: f64,
+    weight_decay: f64,
+    groups: Vec<ParameterGroup>,
+}
+
+/// Settings for the parameters whose names contain some text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ParameterGroup {
+    containing: String,
+    weight_decay: Option<f64>,
+    learning_rate_factor: Option<f64>,
+}
+
+impl ParameterGroup {
+    /// The parameters whose names contain `text`, such as `"wte"` or `"h.0."`.
+    pub fn containing(text: &str) -> Self {
+        Self { containing: text.to_owned(), weight_decay: None, learning_rate_factor: None }
+    }
+
+    /// Sets their weight decay, whatever their shapes.
+    #[must_use]
+    pub fn weight_decay(self, decay: f64) -> Self {
+        Self { weight_decay: Some(decay), ..self }
+    }
+
+    /// Multiplies their learning rate.
+    #[must_use]
+    pub fn learning_rate_factor(self, factor: f64) -> Self {
+        Self { learning_rate_factor: Some(factor), ..self }
+    }
+}
+
+impl Default for AdamW {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl AdamW {
+    /// Betas of 0.9 and 0.95, an epsilon of 1e-8, and a weight decay of 0.1.
+    pub fn new() -> Self {
+        Self { betas: [0.9, 0.95], epsilon: 1e-8, weight_decay: 0.1, groups: Vec::new() }
+    }
+
+    /// Sets how much of the first and of the second moment each update keeps.
+    #[must_use]
+    pub fn betas(self, first: f64, second: f64) -> Self {
+        Self { betas: [first, second], ..self }
+    }
+
+    /// Sets what is added to the root of the second moment.
+    #[must_use]
+    pub fn epsilon(self, epsilon: f64) -> Self {
+        Self { epsilon, ..self }
+    }
+
+    /// Sets the weight decay of parameters with two or more dimensions.
+    #[must_use]
+    pub fn weight_decay(self, weight_decay: f64) -> Self {
+        Self { weight_decay, ..self }
+    }
+
+    /// Adds a group. A parameter belongs to the first that matches it, and a group may not be empty.
+    #[must_use]
+    pub fn group(mut self, group: ParameterGroup) -> Self {
+        self.groups.push(group);
+        self
+    }
+
+    fn group_of(&self, parameter: &Parameter) -> Option<usize> {
+        self.groups.iter().position(|group| parameter.name.contains(&group.containing))
+    }
+}
+
+impl Optimizer for AdamW {
+    fn name(&self) -> &str {
+        "adamw"
+    }
+
+    fn update(
+        &self,
+        value: Tensor<2>,
+        gradient: Tensor<2>,
+        state: &mut ParameterState,
+        context: &UpdateContext<'_>,
+    ) -> Result<Tensor<2>> {
+        let group = self.group_of(context.parameter).map(|index| &self.groups[index]);
+        let usual_decay = if context.parameter.shape.len() > 1 { self.weight_decay } else { 0.0 };
+        let step = AdamWStep {
+            learning_rate: context.learning_rate
+                * group.and_then(|group| group.learning_rate_factor).unwrap_or(1.0),
+            betas: self.betas,
+            epsilon: self.epsilon,
+            weight_decay: group.and_then(|group| group.weight_decay).unwrap_or(usual_decay),
+            step: context.update,
+        };
+        let [mean, square] =
+            MOMENTS.map(|kind| state.take(kind).unwrap_or_else(|| value.zeros_like()));
+        let [value, mean, square] =
+            context.kernels.adamw([value, mean, square], gradient, &step)?;
+        state.put(MOMENTS[0], mean);
+        state.put(MOMENTS[1], square);
+        Ok(value)
+    }
+
+    fn check(&self, parameters: &[Parameter]) -> Result<()> {
+        for beta in self.betas {
+            require("a beta of AdamW", beta, (0.0..1.0).contains(&beta), "from 0 and below 1")?;
+        }
+        require("AdamW's epsilon", self.epsilon, self.epsilon as f32 > 0.0, "above 0")?;
+        not_negative("the weight decay", self.weight_decay)?;
+        for (index, group) in self.groups.iter().enumerate() {
+            not_negative("a group's weight decay", group.weight_decay.unwrap_or(0.0))?;
+            not_negative(
+                "a group's learning-rate factor",
+                group.learning_rate_factor.unwrap_or(1.0),
+            )?;
+            if !parameters.iter().any(|parameter| self.group_of(parameter) == Some(index)) {
+                let example = parameters.last().map_or("", Parameter::name);
+                let problem =
+                    format!("no trained parameter falls to it; their names are like {example}");
+                return Err(Error::setting(
+                    "a group's text",
+                    format!("{:?}", group.containing),
+                    problem,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn settings(&self) -> Settings {
+        Settings::new()
+            .with("betas", self.betas)
+            .with("epsilon", self.epsilon)
+            .with("weight_decay", self.weight_decay)
+            .with("groups", &self.groups)
+    }
+}

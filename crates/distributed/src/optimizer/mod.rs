@@ -1,0 +1,94 @@
+mod adamw;
+mod state;
+
+use burn::Tensor;
+use emberloom_compute::kernels::Kernels;
+use emberloom_core::{Result, Settings};
+
+pub use self::adamw::{AdamW, ParameterGroup};
+pub(crate) use self::state::OptimizerState;
+pub use self::state::ParameterState;
+
+/// A rule that turns a parameter and its gradient into its next value.
+///
+/// The learner owns the state, and saves it under the parameter's name and the state's kind.
+/// Frozen parameters are never updated, and have no state.
+pub trait Optimizer {
+    /// What the state means, such as `"adamw"`. A run refuses to resume under another name.
+    fn name(&self) -> &str;
+
+    /// The next value of one parameter.
+    ///
+    /// Each parameter comes as a matrix: its first dimension by all the others, or one row for a
+    /// vector. `gradient` is that of the step's mean loss, already clipped.
+    fn update(
+        &self,
+        value: Tensor<2>,
+        gradient: Tensor<2>,
+        state: &mut ParameterState,
+        context: &UpdateContext<'_>,
+    ) -> Result<Tensor<2>>;
+
+    /// Checks the optimizer's settings against the trained parameters, before the first step.
+    fn check(&self, parameters: &[Parameter]) -> Result<()> {
+        let _ = parameters;
+        Ok(())
+    }
+
+    /// The settings to record. If they differ when a run resumes, that is reported.
+    fn settings(&self) -> Settings {
+        Settings::new()
+    }
+}
+
+/// One of the model's trained tensors.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    pub(crate) name: String,
+    pub(crate) shape: Vec<usize>,
+}
+
+impl Parameter {
+    /// The path of fields that leads to it, such as `h.0.ln_1.weight`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its shape in the model.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub(crate) fn matrix_shape(&self) -> [usize; 2] {
+        match self.shape[..] {
+            [rows, _, ..] => [rows, self.shape[1..].iter().product()],
+            _ => [1, self.shape.iter().product()],
+        }
+    }
+}
+
+/// What an [`Optimizer`] may know about the update at hand.
+#[derive(Clone, Copy, Debug)]
+pub struct UpdateContext<'a> {
+    pub(crate) parameter: &'a Parameter,
+    pub(crate) learning_rate: f64,
+    pub(crate) update: u64,
+    pub(crate) kernels: &'a Kernels,
+}
+
+impl UpdateContext<'_> {
+    /// The parameter to update.
+    pub fn parameter(&self) -> &Parameter {
+        self.parameter
+    }
+
+    /// The schedule's learning rate for this step.
+    pub fn learning_rate(&self) -> f64 {
+        self.learning_rate
+    }
+
+    /// The number of this update, from 1. Skipped steps do not count.
+    pub fn update(&self) -> u64 {
+        self.update
+    }
+}

@@ -1,0 +1,92 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+/// One step of training. It is a line of `metrics.jsonl`, where what is not finite is `null`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct StepReport {
+    /// The step's number, from 1.
+    pub step: u64,
+    /// The summed loss divided by its weight.
+    pub loss: f64,
+    /// The norm of that loss's gradient, before clipping.
+    pub grad_norm: f64,
+    /// The learning rate.
+    pub lr: f64,
+    /// The real input tokens, or 0 if neither the dataset nor the collator gives lengths.
+    pub tokens: u64,
+    /// The number of samples.
+    pub samples: u64,
+    /// The time of the whole step, the wait for data included.
+    pub seconds: f64,
+    /// The time spent waiting for data.
+    pub data_wait_seconds: f64,
+    /// Why the weights were left as they were, if they were.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<SkipReason>,
+    /// The objective's own metrics, each divided by the loss's weight.
+    #[serde(flatten)]
+    pub metrics: BTreeMap<String, f64>,
+}
+
+/// The keys of a step's line, which an objective's metrics cannot take.
+pub(crate) const RESERVED: [&str; 9] = [
+    "step",
+    "loss",
+    "grad_norm",
+    "lr",
+    "tokens",
+    "samples",
+    "seconds",
+    "data_wait_seconds",
+    "skipped",
+];
+
+/// Why a step made no update.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SkipReason {
+    /// The loss or a gradient was infinite or NaN.
+    NotFinite,
+    /// The loss had no weight.
+    NoTargets,
+}
+
+impl fmt::Display for SkipReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotFinite => "the loss or a gradient is not finite",
+            Self::NoTargets => "no sample has a target to learn from",
+        })
+    }
+}
+
+/// One pass over the validation set. In `metrics.jsonl`, each key but `step` starts with `valid_`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ValidationReport {
+    /// The step after which it was made.
+    pub step: u64,
+    /// The loss summed over every sample once, divided by its weight.
+    #[serde(rename = "valid_loss")]
+    pub loss: f64,
+    /// The real input tokens.
+    #[serde(rename = "valid_tokens")]
+    pub tokens: u64,
+    /// The number of samples.
+    #[serde(rename = "valid_samples")]
+    pub samples: u64,
+    /// The objective's own metrics, each divided by the loss's weight.
+    #[serde(flatten, serialize_with = "with_prefix")]
+    pub metrics: BTreeMap<String, f64>,
+}
+
+fn with_prefix<S: Serializer>(
+    metrics: &BTreeMap<String, f64>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(metrics.iter().map(|(name, value)| (format!("valid_{name}"), value)))
+}

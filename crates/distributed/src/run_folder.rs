@@ -1,0 +1,71 @@
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use emberloom_core::{Error, ErrorKind, Result, durable};
+use serde::Serialize;
+
+use crate::checkpoint::Checkpoints;
+use crate::metrics::MetricsLog;
+
+/// A run's folder, which no other run can open while this lives. A killed process loses its lock.
+pub(crate) struct RunFolder {
+    path: PathBuf,
+    lock: File,
+}
+
+impl RunFolder {
+    pub(crate) fn lock(path: &Path) -> Result<Self> {
+        durable::create_folder(path)?;
+        let lock_path = path.join(".lock");
+        let failed = |error| Error::io("lock", &lock_path, error);
+        let lock = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&lock_path)
+            .map_err(failed)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                let message = format!(
+                    "another run is using {}; stop it, or choose another folder",
+                    path.display()
+                );
+                return Err(Error::new(ErrorKind::Locked, message));
+            }
+            Err(TryLockError::Error(error)) if error.kind() == io::ErrorKind::Unsupported => {
+                tracing::warn!(
+                    "{} cannot be locked, so nothing keeps a second run out of it",
+                    path.display()
+                );
+            }
+            Err(TryLockError::Error(error)) => return Err(failed(error)),
+        }
+        Ok(Self { path: path.to_owned(), lock })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn checkpoints(&self) -> Checkpoints {
+        Checkpoints::at(self.path.join("checkpoints"))
+    }
+
+    pub(crate) fn metrics_after(&self, step: u64) -> Result<MetricsLog> {
+        MetricsLog::resume(self.path.join("metrics.jsonl"), step)
+    }
+
+    pub(crate) fn write_run_json(&self, content: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_string_pretty(content).map_err(Error::other)?;
+        durable::replace(&self.path.join("run.json"), json + "\n")
+    }
+}
+
+impl Drop for RunFolder {
+    /// Closing is not enough: a child process that is just being started shares the file.
+    fn drop(&mut self) {
+        drop(self.lock.unlock());
+    }
+}

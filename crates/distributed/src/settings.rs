@@ -1,0 +1,145 @@
+use emberloom_compute::Precision;
+use emberloom_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::Schedule;
+
+/// How long a run is. The learning rate's schedule is stretched over it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunLength {
+    /// This many steps, or fewer if the sampler ends.
+    Steps(u64),
+    /// This many times the dataset's number of items. Only the last step is cut short.
+    Epochs(u64),
+    /// This much training time, over all restarts. Such a run cannot be repeated exactly.
+    Minutes(f64),
+}
+
+/// How a [`Learner`](crate::Learner) runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RunSettings {
+    pub(crate) length: RunLength,
+    pub(crate) schedule: Schedule,
+    pub(crate) max_grad_norm: Option<f64>,
+    pub(crate) precision: Precision,
+    pub(crate) eval_every: u64,
+    pub(crate) save_every: u64,
+    pub(crate) keep_checkpoints: usize,
+    pub(crate) stop_after: Option<u64>,
+    pub(crate) max_skipped_in_a_row: u64,
+}
+
+/// One epoch.
+impl Default for RunSettings {
+    fn default() -> Self {
+        Self::new(RunLength::Epochs(1))
+    }
+}
+
+impl RunSettings {
+    /// The defaults, for a run of `length`.
+    pub fn new(length: RunLength) -> Self {
+        Self {
+            length,
+            schedule: Schedule::default(),
+            max_grad_norm: Some(1.0),
+            precision: Precision::Auto,
+            eval_every: 500,
+            save_every: 500,
+            keep_checkpoints: 2,
+            stop_after: None,
+            max_skipped_in_a_row: 10,
+        }
+    }
+
+    /// Sets the learning rate of each step. The default is [`Schedule::new`] with a peak of 1e-3.
+    #[must_use]
+    pub fn schedule(self, schedule: Schedule) -> Self {
+        Self { schedule, ..self }
+    }
+
+    /// Scales the gradients down to this norm, taken over all of them together. The default is 1.
+    #[must_use]
+    pub fn max_grad_norm(self, norm: impl Into<Option<f64>>) -> Self {
+        Self { max_grad_norm: norm.into(), ..self }
+    }
+
+    /// Sets the type of the matrix products.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// Validates every so many steps and after the last, or never if 0. The default is 500.
+    #[must_use]
+    pub fn eval_every(self, steps: u64) -> Self {
+        Self { eval_every: steps, ..self }
+    }
+
+    /// Saves every so many steps, and always when the run ends or stops. The default is 500, and 0
+    /// saves only then.
+    #[must_use]
+    pub fn save_every(self, steps: u64) -> Self {
+        Self { save_every: steps, ..self }
+    }
+
+    /// Keeps this many of the latest checkpoints. The default, and the least, is 2.
+    #[must_use]
+    pub fn keep_checkpoints(self, count: usize) -> Self {
+        Self { keep_checkpoints: count, ..self }
+    }
+
+    /// Saves and stops after this step, and leaves the schedule as it is.
+    #[must_use]
+    pub fn stop_after(self, step: impl Into<Option<u64>>) -> Self {
+        Self { stop_after: step.into(), ..self }
+    }
+
+    /// Fails when this many steps in a row were skipped. The default is 10.
+    #[must_use]
+    pub fn max_skipped_in_a_row(self, steps: u64) -> Self {
+        Self { max_skipped_in_a_row: steps, ..self }
+    }
+
+    /// The settings with `Auto` decided, if they can be used.
+    pub(crate) fn resolve(&self) -> Result<Self> {
+        match self.length {
+            RunLength::Steps(steps) => at_least("the number of steps", steps, 1)?,
+            RunLength::Epochs(epochs) => at_least("the number of epochs", epochs, 1)?,
+            RunLength::Minutes(minutes) => positive("the number of minutes", minutes)?,
+        }
+        self.schedule.check()?;
+        self.max_grad_norm.map_or(Ok(()), |norm| positive("max_grad_norm", norm))?;
+        at_least("keep_checkpoints", self.keep_checkpoints as u64, 2)?;
+        at_least("the step to stop after", self.stop_after.unwrap_or(1), 1)?;
+        at_least("max_skipped_in_a_row", self.max_skipped_in_a_row, 1)?;
+        Ok(Self { precision: self.precision.resolve()?, ..self.clone() })
+    }
+}
+
+fn at_least(name: &str, value: u64, least: u64) -> Result<()> {
+    if value < least {
+        Err(Error::setting(name, value, format!("it must be at least {least}")))
+    } else {
+        Ok(())
+    }
+}
+
+fn positive(name: &str, value: f64) -> Result<()> {
+    require(name, value, value > 0.0, "above 0")
+}
+
+pub(crate) fn not_negative(name: &str, value: f64) -> Result<()> {
+    require(name, value, value >= 0.0, "0 or more")
+}
+
+/// Refuses a `value` that is not finite, or for which `holds` is false.
+pub(crate) fn require(name: &str, value: f64, holds: bool, what: &str) -> Result<()> {
+    if holds && value.is_finite() {
+        return Ok(());
+    }
+    Err(Error::setting(name, value, format!("it must be a finite number, {what}")))
+}

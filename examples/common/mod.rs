@@ -1,0 +1,152 @@
+//! The flags that the training examples share, and how an example ends.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use emberloom::{
+    Budget, Collator, Dataset, Decay, DeviceChoice, DpBalanced, Loader, PackingCollator,
+    PaddingCollator, Precision, Result, RunLength, RunSettings, Schedule, TokenBatch, TokenSample,
+};
+use serde::Serialize;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+#[derive(Args, Serialize)]
+#[command(next_help_heading = "Training")]
+pub(crate) struct Training {
+    #[command(flatten)]
+    length: Length,
+    /// Save and exit after this step, leaving the schedule as it is
+    #[arg(long, value_name = "N")]
+    stop_after: Option<u64>,
+    /// Steps between checkpoints; 0 saves only the last
+    #[arg(long, value_name = "N", default_value_t = 500)]
+    save_every: u64,
+    /// Steps between validations; 0 turns validation off
+    #[arg(long, value_name = "N", default_value_t = 500)]
+    eval_every: u64,
+    /// Real tokens in a step
+    #[arg(long, value_name = "N", default_value_t = 4096)]
+    tokens_per_step: usize,
+    /// The most tokens in one forward pass [default: a whole step]
+    #[arg(long, value_name = "N")]
+    micro_batch_tokens: Option<usize>,
+    /// The peak learning rate
+    #[arg(long, value_name = "X", default_value_t = 1e-3, allow_negative_numbers = true)]
+    lr: f64,
+    /// After the warm-up: cosine, linear, constant or wsd (warm-up, stable, decay)
+    #[arg(long, value_name = "NAME", default_value_t)]
+    decay: Decay,
+    /// Steps of warm-up [default: 5% of the run]
+    #[arg(long, value_name = "N")]
+    warmup_steps: Option<u64>,
+    /// The seed of the weights, the split, the order and the samples
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(crate) seed: u64,
+    /// Loader threads; 0 loads inline
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    workers: usize,
+    /// Steps that are prepared ahead
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    prefetch: usize,
+    /// auto, cpu, cuda or vulkan
+    #[arg(long, value_name = "NAME", default_value_t)]
+    pub(crate) device: DeviceChoice,
+    /// auto or f32
+    #[arg(long, value_name = "NAME", default_value_t)]
+    precision: Precision,
+    /// How samples lie in a batch
+    #[arg(long, value_enum, default_value_t = Layout::Packed)]
+    layout: Layout,
+    /// How a step is divided into micro-batches
+    #[arg(long, value_enum, default_value_t = Scheduler::DpBalanced)]
+    scheduler: Scheduler,
+}
+
+#[derive(Args, Serialize)]
+#[group(multiple = false)]
+struct Length {
+    /// Train for this many steps
+    #[arg(long, value_name = "N")]
+    steps: Option<u64>,
+    /// Train for this many passes over the data
+    #[arg(long, value_name = "N")]
+    epochs: Option<u64>,
+    /// Train for this long, over all restarts
+    #[arg(long, value_name = "X")]
+    minutes: Option<f64>,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Layout {
+    /// End to end, on the fused kernels
+    Packed,
+    /// Padded, on the plain reference operations
+    Padded,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[value(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+enum Scheduler {
+    DpBalanced,
+}
+
+type TokenCollator = Box<dyn Collator<TokenSample, Batch = TokenBatch>>;
+
+impl Training {
+    pub(crate) fn settings(&self, default_length: RunLength) -> RunSettings {
+        let Length { steps, epochs, minutes } = self.length;
+        let length = steps
+            .map(RunLength::Steps)
+            .or(epochs.map(RunLength::Epochs))
+            .or(minutes.map(RunLength::Minutes));
+        let schedule = Schedule::new(self.lr).decay(self.decay);
+        RunSettings::new(length.unwrap_or(default_length))
+            .schedule(self.warmup_steps.map_or(schedule, |steps| schedule.warmup_steps(steps)))
+            .precision(self.precision)
+            .eval_every(self.eval_every)
+            .save_every(self.save_every)
+            .stop_after(self.stop_after)
+    }
+
+    pub(crate) fn loader<D: Dataset<Item = TokenSample>>(
+        &self,
+        dataset: D,
+        pad_id: u32,
+    ) -> Loader<D, TokenCollator> {
+        let collator: TokenCollator = match self.layout {
+            Layout::Packed => Box::new(PackingCollator),
+            Layout::Padded => Box::new(PaddingCollator::new(pad_id)),
+        };
+        let scheduler = match self.scheduler {
+            Scheduler::DpBalanced => DpBalanced::new(),
+        };
+        Loader::new(dataset, collator, Budget::Tokens(self.tokens_per_step))
+            .micro_batch(self.micro_batch_tokens.map(Budget::Tokens))
+            .scheduler(scheduler)
+            .seed(self.seed)
+            .workers(self.workers)
+            .prefetch(self.prefetch)
+    }
+}
+
+/// Runs an example with the library's warnings shown, and prints its error if it fails.
+pub(crate) fn run(example: impl FnOnce() -> Result<()>) -> ExitCode {
+    // `Progress` shows the learner's own.
+    let warnings = Targets::new()
+        .with_target("emberloom", LevelFilter::WARN)
+        .with_target("emberloom_distributed::callback", LevelFilter::OFF);
+    let lines =
+        tracing_subscriber::fmt::layer().without_time().with_target(false).with_writer(io::stderr);
+    tracing_subscriber::registry().with(lines.with_filter(warnings)).init();
+    match example() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            drop(writeln!(io::stderr(), "error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
