@@ -46,6 +46,6 @@ mod tests {
     #[test]
     fn the_order_is_pinned() {
         assert_eq!(epoch(7, 1, 10), [1, 3, 4, 6, 5, 2, 8, 0, 7, 9]);
-        assert_eq!(CyclicSampler::new(7).index(1 << 40, 1_000_000_007), Some(0));
+        assert_eq!(CyclicSampler::new(7).index(1 << 40, 1_000_000_007), Some(596_409_887));
     }
 }

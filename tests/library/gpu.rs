@@ -1,0 +1,44 @@
+//! Each GPU backend that is compiled in takes the CPU's steps, and generates what it does.
+
+use emberloom::prelude::*;
+use tempfile::TempDir;
+
+use crate::support::*;
+
+fn agrees_with_the_cpu(gpu: DeviceChoice) {
+    let train = |choice: DeviceChoice| {
+        let run = TempDir::new().unwrap();
+        let start = |stop_after: Option<u64>| {
+            let model = tiny_config().init(0, &choice.open().unwrap()).unwrap();
+            let loader =
+                Loader::new(measured(samples(50, 0)), PackingCollator, Budget::Tokens(120));
+            let settings = steps(6).stop_after(stop_after);
+            let learner: GptLearner =
+                Learner::new(model, CausalLm, loader.micro_batch(Budget::Tokens(70)), settings);
+            learner.validation(measured(samples(5, 1))).run(&run).unwrap().model
+        };
+        start(Some(3));
+        let generated =
+            Generation::new().max_new_tokens(4).generate(&start(None), &[&[1, 2, 3][..], &[4]]);
+        (run, generated.unwrap())
+    };
+    let (found, expected) = (train(gpu), train(DeviceChoice::Cpu));
+    for key in ["loss", "grad_norm", "valid_loss"] {
+        assert_near(&series(found.0.path(), key), &series(expected.0.path(), key), 1e-3);
+    }
+    assert_eq!(found.1, expected.1);
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn cuda_agrees_with_the_cpu() {
+    agrees_with_the_cpu(DeviceChoice::Cuda);
+}
+
+#[cfg(feature = "vulkan")]
+#[test]
+#[ignore = "needs a Vulkan driver, such as lavapipe"]
+fn vulkan_agrees_with_the_cpu() {
+    agrees_with_the_cpu(DeviceChoice::Vulkan);
+}

@@ -1,0 +1,15 @@
+//! The library as a user sees it. It is one binary, since each one takes a while to link.
+
+mod example;
+mod generation;
+#[cfg(any(feature = "cuda", feature = "vulkan"))]
+mod gpu;
+mod layouts;
+mod learner;
+mod loader;
+mod real_data;
+mod resume;
+mod smiles_files;
+mod support;
+mod token_store;
+mod transformers;

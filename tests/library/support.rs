@@ -1,0 +1,121 @@
+//! Small models and datasets, and ways to look at a run's folder.
+
+use std::fmt::Debug;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use emberloom::burn::tensor::Device;
+use emberloom::prelude::*;
+use emberloom::{Gpt2, Measured, Seed, TextSource, TokenSample};
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::Value;
+
+pub(crate) const VOCABULARY: usize = 11;
+pub(crate) const LONGEST: usize = 24;
+
+pub(crate) type Samples = Measured<Vec<TokenSample>>;
+pub(crate) type GptLearner<'a> = Learner<'a, Gpt2, CausalLm, Samples, PackingCollator>;
+
+/// Random samples of 2 to [`LONGEST`] tokens.
+pub(crate) fn samples(count: usize, seed: u64) -> Vec<TokenSample> {
+    let mut random = Seed::new(seed).random();
+    let mut sample =
+        || (0..2 + random.below(LONGEST - 1)).map(|_| random.below(VOCABULARY) as u32).collect();
+    (0..count).map(|_| TokenSample::new(sample())).collect()
+}
+
+pub(crate) fn measured(samples: Vec<TokenSample>) -> Samples {
+    Measured::new(samples, TokenSample::len).unwrap()
+}
+
+pub(crate) fn tiny_config() -> Gpt2Config {
+    Gpt2Config::new(VOCABULARY, LONGEST).layers(2).width(24).heads(2)
+}
+
+pub(crate) fn tiny_gpt() -> Gpt2 {
+    tiny_config().init(0, &Device::flex()).unwrap()
+}
+
+pub(crate) fn steps(count: u64) -> RunSettings {
+    RunSettings::new(RunLength::Steps(count)).schedule(Schedule::new(1e-2).warmup_steps(2))
+}
+
+/// The lines of a run's `metrics.jsonl`, without their timings.
+pub(crate) fn metrics(run: &Path) -> Vec<Value> {
+    let parse = |line| {
+        let mut line: Value = serde_json::from_str(line).unwrap();
+        line.as_object_mut().unwrap().retain(|key, _| !key.ends_with("seconds"));
+        line
+    };
+    fs::read_to_string(run.join("metrics.jsonl")).unwrap().lines().map(parse).collect()
+}
+
+/// One metric, from the lines that have it.
+pub(crate) fn series(run: &Path, key: &str) -> Vec<f64> {
+    metrics(run).iter().filter_map(|line| line[key].as_f64()).collect()
+}
+
+/// A run's checkpoints, oldest first.
+pub(crate) fn checkpoints(run: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(run.join("checkpoints")).unwrap().map(|entry| entry.unwrap());
+    let entries = entries.filter(|entry| entry.file_name().to_str().unwrap().starts_with("step-"));
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Compares the metrics, and the last weights and moments bit for bit.
+#[track_caller]
+pub(crate) fn assert_same_run(found: &Path, expected: &Path) {
+    assert_eq!(metrics(found), metrics(expected));
+    for file in ["model.safetensors", "optimizer.safetensors"] {
+        let bytes = |run| fs::read(checkpoints(run).last().unwrap().join(file)).unwrap();
+        assert!(bytes(found) == bytes(expected), "{file} differs");
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_near(found: &[f64], expected: &[f64], relative: f64) {
+    let is_near =
+        |(found, expected): (&f64, &f64)| (found - expected).abs() <= relative * expected.abs();
+    let agree = !found.is_empty()
+        && found.len() == expected.len()
+        && found.iter().zip(expected).all(is_near);
+    assert!(agree, "{found:?}\nis not within {relative} of\n{expected:?}");
+}
+
+#[track_caller]
+pub(crate) fn assert_error<T: Debug>(result: Result<T>, phrases: &[&str]) {
+    let message = result.unwrap_err().to_string();
+    assert!(
+        phrases.iter().all(|phrase| message.contains(phrase)),
+        "{message:?} lacks one of {phrases:?}"
+    );
+}
+
+pub(crate) fn records(source: &impl TextSource) -> Result<(Vec<String>, emberloom::Skipped)> {
+    let mut records = Vec::new();
+    let skipped = source.read(&mut |record| {
+        records.push(record.to_owned());
+        Ok(())
+    })?;
+    Ok((records, skipped))
+}
+
+/// A path from the environment, for the tests that are ignored because they need it.
+pub(crate) fn required(variable: &str) -> PathBuf {
+    env::var_os(variable).unwrap_or_else(|| panic!("this test needs {variable}")).into()
+}
+
+pub(crate) fn test_data(name: &str) -> PathBuf {
+    required("EMBERLOOM_TEST_DATA").join("data").join(name)
+}
+
+pub(crate) fn seeded_cases() -> Config {
+    Config {
+        cases: 64,
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
