@@ -13,6 +13,8 @@ use emberloom::smiles::{SampleQuality, SmilesFiles, SmilesTokenizer, SyntheticMo
 use emberloom::{Gpt2, Settings, Subset, TextSource, TokenSample, TokenStore};
 use serde::Serialize;
 
+use crate::common::say;
+
 /// Trains a GPT-2 on molecules. Run the same command again to resume.
 ///
 /// With --data it trains for one epoch. Without, it trains for two minutes on molecules that it makes up.
@@ -56,7 +58,7 @@ fn train(flags: &Flags) -> Result<()> {
     let seed = flags.training.seed;
     let device = flags.training.device.open()?;
     let ((tokenizer, tokens), default_length) = if flags.data.is_empty() {
-        eprintln!(
+        say!(
             "no --data was given, so the molecules are generated, and are of no chemical interest"
         );
         (tokenize(&SyntheticMolecules::new(50_000, 0))?, RunLength::Minutes(2.0))
@@ -70,14 +72,14 @@ fn train(flags: &Flags) -> Result<()> {
     let max_length = flags.max_length.unwrap_or(tokens.longest());
     let molecules = Subset::up_to_length(tokens, max_length)?;
     if molecules.left_out() > 0 {
-        eprintln!(
+        say!(
             "left out {} molecules that are longer than --max-length {max_length}",
             molecules.left_out()
         );
     }
     let held_out = molecules.len().div_ceil(100).min(2000).min(molecules.len() - 1);
     let Split { train, validation, .. } = Split::new(molecules, held_out, seed)?;
-    eprintln!("{} molecules to train on, and {held_out} to validate on", train.len());
+    say!("{} molecules to train on, and {held_out} to validate on", train.len());
 
     let model = Gpt2Config::new(tokenizer.vocab_size(), max_length)
         .layers(flags.layers)
@@ -99,7 +101,7 @@ fn train(flags: &Flags) -> Result<()> {
     let export = flags.out.join("model");
     outcome.model.export(&export)?;
     tokenizer.save(&export)?;
-    eprintln!("exported the model to {}", export.display());
+    say!("exported the model to {}", export.display());
     if outcome.finished && flags.samples > 0 {
         sample(
             &outcome.model,
@@ -117,14 +119,18 @@ fn tokenize(source: &impl TextSource) -> Result<(SmilesTokenizer, TokenStore)> {
     let cache = TokenCache::default();
     let tokenizer = SmilesTokenizer::fit_cached(source, &cache)?;
     let tokens = cache.store(source, &tokenizer)?;
-    eprintln!(
+    say!(
         "{} molecules, {} tokens of {} kinds",
         tokens.len(),
         tokens.tokens(),
         tokenizer.vocab_size()
     );
     if tokens.skipped().total() > 0 {
-        eprintln!("skipped {}", tokens.skipped());
+        say!("skipped {}", tokens.skipped());
+    }
+    if let foreign @ [_, ..] = &tokenizer.foreign_tokens()[..] {
+        let some = &foreign[..foreign.len().min(20)];
+        say!("warning: rows that are not SMILES are trained on too; they hold {some:?}");
     }
     Ok((tokenizer, tokens))
 }
@@ -137,7 +143,7 @@ fn sample(
     seed: u64,
     path: &Path,
 ) -> Result<()> {
-    eprintln!("generating {count} molecules into {}", path.display());
+    say!("generating {count} molecules into {}", path.display());
     let generation = Generation::new().end_id(tokenizer.end_id()).seed(seed);
     let generated = generation.generate(model, &vec![[tokenizer.start_id()]; count])?;
     let samples = generated.iter().map(|ids| tokenizer.decode(ids)).collect::<Result<Vec<_>>>()?;

@@ -32,9 +32,9 @@ pub use emberloom_core::{
     Spans, TokenBatch, TokenSample,
 };
 pub use emberloom_data::{
-    Budget, CyclicSampler, DpBalanced, FullValidationSampler, IdentityCollator, LoadedStep, Loader,
-    Measured, MicroBatch, PackingCollator, PaddingCollator, PretrainingSampler, Skipped, Split,
-    Steps, Subset, TextSource, TokenCache, TokenStore, Tokenizer, smiles,
+    Budget, CyclicSampler, DpBalanced, FullValidationSampler, IdentityCollator, InMemory,
+    LoadedStep, Loader, Measured, MicroBatch, PackingCollator, PaddingCollator, PretrainingSampler,
+    Skipped, Split, Steps, Subset, TextSource, TokenCache, TokenStore, Tokenizer, smiles,
 };
 pub use emberloom_distributed::*;
 pub use emberloom_models::*;
@@ -47,7 +47,7 @@ pub mod kernels {
 /// What most training programs need.
 pub mod prelude {
     pub use crate::{
-        AdamW, Budget, CausalLm, Dataset, DeviceChoice, Error, Generation, Gpt2Config,
+        AdamW, Budget, CausalLm, Dataset, DeviceChoice, Error, Generation, Gpt2Config, InMemory,
         LanguageModel, Learner, Loader, PackingCollator, Progress, Result, RunLength, RunSettings,
         Schedule, Split, StopOnSignal, TokenCache, Tokenizer,
     };

@@ -57,7 +57,7 @@ fn train(run: &Path, stop_after: Option<u64>, unused: Vec<Param<Tensor<1>>>) -> 
         unused,
     };
     let mut random = Seed::new(0).random();
-    let images: Vec<Image> =
+    let images: InMemory<Image> =
         (0..64).map(|_| std::array::from_fn(|_| random.normal() as f32)).collect();
     let loader = Loader::new(images.clone(), IdentityCollator, Budget::Samples(16))
         .micro_batch(Budget::Samples(8));

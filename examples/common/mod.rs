@@ -1,6 +1,6 @@
 //! The flags that the training examples share, and how an example ends.
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
@@ -133,6 +133,15 @@ impl Training {
     }
 }
 
+/// `eprintln!`, but a closed stderr is no reason to lose a run's results.
+macro_rules! say {
+    ($($text:tt)*) => {{
+        use std::io::Write as _;
+        drop(writeln!(std::io::stderr(), $($text)*))
+    }};
+}
+pub(crate) use say;
+
 /// Runs an example with the library's warnings shown, and prints its error if it fails.
 pub(crate) fn run(example: impl FnOnce() -> Result<()>) -> ExitCode {
     // `Progress` shows the learner's own.
@@ -145,7 +154,7 @@ pub(crate) fn run(example: impl FnOnce() -> Result<()>) -> ExitCode {
     match example() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            drop(writeln!(io::stderr(), "error: {error}"));
+            say!("error: {error}");
             ExitCode::FAILURE
         }
     }

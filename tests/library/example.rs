@@ -16,17 +16,17 @@ use crate::support::*;
 const SMALL: &str = "--layers 1 --width 32 --heads 2 --tokens-per-step 256 --samples 8";
 
 /// A folder with `molecules.smi`, in which the example runs.
-struct Workspace(TempDir);
+pub(crate) struct Workspace(TempDir);
 
 impl Workspace {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let workspace = Self(TempDir::new().unwrap());
         let molecules = records(&SyntheticMolecules::new(200, 0)).unwrap().0;
         fs::write(workspace.path("molecules.smi"), molecules.join("\n")).unwrap();
         workspace
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
@@ -36,7 +36,7 @@ impl Workspace {
         command
     }
 
-    fn command(&self, flags: &str) -> Command {
+    pub(crate) fn command(&self, flags: &str) -> Command {
         let mut command = self.program(example("smiles_gpt"));
         command.args(flags.split_whitespace());
         command
@@ -68,7 +68,7 @@ fn example(name: &str) -> PathBuf {
 
 /// Checks the exit code, and returns all that was printed.
 #[track_caller]
-fn finish(command: &mut Command, code: i32) -> String {
+pub(crate) fn finish(command: &mut Command, code: i32) -> String {
     let output = command.output().unwrap();
     let printed = String::from_utf8([output.stderr, output.stdout].concat()).unwrap();
     assert!(
@@ -126,7 +126,8 @@ fn ctrl_c_and_sigterm_save_and_exit() {
         format!("{SMALL} --data molecules.smi --steps 1000000 --save-every 0 --eval-every 0");
     for signal in ["INT", "TERM"] {
         let mut child = workspace.start(&flags, done + 3);
-        finish(Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]), 0);
+        // Twice, as `timeout` sends it.
+        finish(Command::new("sh").args(["-c", &format!("kill -{signal} {0} {0}", child.id())]), 0);
         assert!(child.wait().unwrap().success());
         done = metrics(&workspace.path("run")).len();
         assert!(
@@ -197,15 +198,16 @@ fn bad_input_gets_one_clear_message() {
 }
 
 #[test]
-fn molecules_over_the_maximum_length_are_counted() {
+fn long_molecules_are_counted_and_odd_ones_are_pointed_out() {
     let workspace = Workspace::new();
-    fs::write(workspace.path("few.smi"), "CCO\nCCCC\nCCCCC\n").unwrap();
+    fs::write(workspace.path("few.smi"), "CCO\nCCCC\nCCCC?\n").unwrap();
     let printed =
         finish(&mut workspace.command(&format!("{SMALL} --data few.smi --max-length 5")), 0);
     assert!(
         printed.contains("left out 2 molecules that are longer than --max-length 5"),
         "{printed}"
     );
+    assert!(printed.contains(r#"they hold ["?"]"#), "{printed}");
     assert_eq!(series(&workspace.path("runs/smiles_gpt"), "tokens"), [5.0]);
 }
 
@@ -228,4 +230,14 @@ fn the_readme_shows_the_custom_dataset_example_and_it_learns() {
     let printed = finish(&mut Workspace::new().program(example("custom_dataset")), 0);
     let esters = printed.lines().filter(|line| line.trim_matches('C') == "(=O)O").count();
     assert!(esters >= 4, "{printed}");
+}
+
+#[test]
+fn a_run_inside_its_data_folder_resumes_even_with_stderr_closed() {
+    let workspace = Workspace::new();
+    let command = |steps| workspace.command(&format!("{SMALL} --data . --steps {steps}"));
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    finish(command(2).stderr(writer), 0);
+    assert!(finish(&mut command(3), 0).contains("resuming after step 2"));
 }

@@ -69,7 +69,11 @@ impl Optimizer for Sgd {
 
 type Rows = Box<dyn Dataset<Item = Row>>;
 
-fn in_order(
+fn in_order(rows: Vec<Row>, per_step: usize) -> Loader<Rows, IdentityCollator> {
+    loader(InMemory::new(rows), per_step)
+}
+
+fn loader(
     rows: impl Dataset<Item = Row> + 'static,
     per_step: usize,
 ) -> Loader<Rows, IdentityCollator> {
@@ -150,7 +154,7 @@ fn validation_counts_each_row_once() {
     let run = TempDir::new().unwrap();
     let rows = [10.0, 1.0, 1.0, 1.0, 1.0].map(|loss| (1.0, loss)).to_vec();
     learner(in_order(rows.clone(), 2), constant(5, 0.0).eval_every(2))
-        .validation(rows)
+        .validation(InMemory::new(rows))
         .run(&run)
         .unwrap();
     assert_near(&series(run.path(), "valid_loss"), &[2.8; 3], 1e-6);
@@ -179,8 +183,21 @@ fn many_skipped_steps_in_a_row_are_an_error_that_keeps_the_good_checkpoint() {
     let run = TempDir::new().unwrap();
     let rows = [vec![(1.0, 1.0); 3], vec![(1.0, f64::NAN); 20]].concat();
     let result = learner(in_order(rows, 1), constant(20, 0.1).save_every(1)).run(&run);
-    assert_error(result, &["10 steps in a row", "step 13", "not finite"]);
-    assert!(checkpoints(run.path())[0].ends_with("step-00000003"));
+    assert_error(result, &["10 steps in a row", "step 4 to 13", "not finite"]);
+    assert_eq!(saved_steps(run.path()), [2, 3]);
+}
+
+#[test]
+fn a_stop_among_skipped_steps_prunes_nothing_and_a_run_that_ends_in_them_fails() {
+    let run = TempDir::new().unwrap();
+    let rows = [vec![(1.0, 1.0); 2], vec![(1.0, f64::NAN); 4]].concat();
+    let start = |stop| {
+        learner(in_order(rows.clone(), 1), constant(6, 0.1).save_every(1).stop_after(stop))
+            .run(&run)
+    };
+    start(4).unwrap();
+    assert_error(start(9), &["4 steps in a row"]);
+    assert_eq!(saved_steps(run.path()), [1, 2, 4]);
 }
 
 #[test]
@@ -200,8 +217,16 @@ fn a_failing_item_ends_the_run_with_the_steps_so_far_saved() {
     }
 
     let run = TempDir::new().unwrap();
-    assert_error(learner(in_order(Failing, 2), steps(5)).run(&run), &["item 7", "no such row"]);
-    assert!(checkpoints(run.path())[0].ends_with("step-00000003"));
+    assert_error(learner(loader(Failing, 2), steps(5)).run(&run), &["item 7", "no such row"]);
+    assert_eq!(saved_steps(run.path()), [3]);
+}
+
+#[test]
+fn a_failing_objective_ends_the_run_with_the_steps_so_far_saved() {
+    let run = TempDir::new().unwrap();
+    let result = learner(in_order(vec![(1.0, 1.0), (-1.0, 1.0)], 1), steps(5)).run(&run);
+    assert_error(result, &["step 2", "weight is -1"]);
+    assert_eq!(saved_steps(run.path()), [1]);
 }
 
 #[test]
@@ -213,7 +238,8 @@ fn callbacks_can_validate_save_and_stop() {
         Ok([Control::Evaluate, Control::Save, Control::Continue, Control::Stop]
             [report.step as usize - 1])
     };
-    let learner = learner(in_order(vec![(1.0, 1.0)], 1), steps(9)).validation(vec![(1.0, 1.0)]);
+    let learner =
+        learner(in_order(vec![(1.0, 1.0)], 1), steps(9)).validation(InMemory::new([(1.0, 1.0)]));
     assert!(!learner.callback(callback).run(&run).unwrap().finished);
     assert_eq!(
         log.join(" "),

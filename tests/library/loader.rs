@@ -108,7 +108,10 @@ fn what_cannot_be_loaded_is_explained() {
         loader(vec![2, 5]).micro_batch(Budget::Tokens(4)).check(),
         &["micro-batch size is 4", "item 1"],
     );
-    assert_error(Loader::new(vec![()], IdentityCollator, Budget::Tokens(8)).check(), &["Measured"]);
+    assert_error(
+        Loader::new(InMemory::new([()]), IdentityCollator, Budget::Tokens(8)).check(),
+        &["Measured"],
+    );
 }
 
 proptest! {

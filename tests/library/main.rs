@@ -10,6 +10,7 @@ mod loader;
 mod real_data;
 mod resume;
 mod smiles_files;
+mod stored_formats;
 mod support;
 mod token_store;
 mod transformers;

@@ -94,7 +94,11 @@ fn another_model_seed_dataset_or_order_is_refused_by_name() {
     );
     assert_error(resume(tiny_config(), data(11, 0)), &["data.samples was 10 and is now 11"]);
     assert_error(resume(tiny_config(), data(10, 1)), &["data.fingerprint was"]);
+    // What is left of a run is not written over by another, even without its checkpoints.
+    fs::remove_dir_all(run.path().join("checkpoints")).unwrap();
+    assert_error(resume(tiny_config().heads(4), loader(step)), &["heads was 2 and is now 4"]);
     assert_eq!((metrics(run.path()), fs::read(run.path().join("run.json")).unwrap()), before);
+    assert!(notices(learner(step, steps(4)), run.path()).contains("starts again"));
 }
 
 #[test]

@@ -41,6 +41,7 @@ fn the_layout_is_found_from_the_content() {
         ("second.csv", "\u{feff}id,Canonical_SMILES,y\n", "7, @ ,0.5\n"),
         ("quoted.csv", "name,smiles\n", "\"a, \"\"b\"\"\",\"@\n\"\n"),
         ("headless.csv", "", "\"WEHI-1\",\"@\"\n"),
+        ("notes.csv", "smiles,note\n", "@,\"one,\nN,N-two\"\n"),
         ("semicolons.csv", "id;smiles\n", "1,5;@\n"),
         ("tabs.tsv", "name\tsmiles\n", "acetic acid\t@\n"),
     ];
@@ -66,6 +67,14 @@ fn the_layout_is_found_from_the_content() {
             );
         }
     }
+}
+
+#[test]
+fn reactions_are_found_like_molecules() {
+    assert_eq!(
+        read("a.csv", "7,CCO>>CC=O\n8,CC>O>CO\n", None).unwrap().0,
+        ["CCO>>CC=O", "CC>O>CO"]
+    );
 }
 
 #[test]
@@ -105,6 +114,15 @@ fn what_cannot_be_read_is_named() {
     assert_error(read("a.csv", "id,smiles\n1,CCO\n2,x,CCN\n", None), &["a.csv", "line 3"]);
     assert_error(read("a.csv", "smiles\nCCO\n\"CCN\nCCC\n", None), &["a.csv", "line 3"]);
     assert_error(read("a.smi", b"CCO\nCCN\nCC\xff\n", None), &["a.smi", "line 3", "UTF-8"]);
+    assert_error(
+        read("a.tsv", "smiles\tname\nCO\ta\nCCO\t\"b\nCCN\tc\nCCC\t3\"\n", None),
+        &["line 3", "quote"],
+    );
+    assert_error(read("a.txt", "C C ( = O ) O\nC C N\n", None), &["line 1", "spaces"]);
+    assert_error(
+        read("a.csv", table("id,smiles\n", "1,@\n"), Some("1")),
+        &["column 1 holds no molecules"],
+    );
     let whole = gzip(table("", "@\n").repeat(50).as_bytes());
     assert_error(read("cut.smi.gz", &whole[..whole.len() - 10], None), &["cut.smi.gz"]);
 }

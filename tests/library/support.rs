@@ -13,7 +13,7 @@ use serde_json::Value;
 pub(crate) const VOCABULARY: usize = 11;
 pub(crate) const LONGEST: usize = 24;
 
-pub(crate) type Samples = Measured<Vec<TokenSample>>;
+pub(crate) type Samples = Measured<InMemory<TokenSample>>;
 pub(crate) type GptLearner<'a> = Learner<'a, Gpt2, CausalLm, Samples, PackingCollator>;
 
 /// Random samples of 2 to [`LONGEST`] tokens.
@@ -25,7 +25,7 @@ pub(crate) fn samples(count: usize, seed: u64) -> Vec<TokenSample> {
 }
 
 pub(crate) fn measured(samples: Vec<TokenSample>) -> Samples {
-    Measured::new(samples, TokenSample::len).unwrap()
+    Measured::new(InMemory::new(samples), TokenSample::len).unwrap()
 }
 
 pub(crate) fn tiny_config() -> Gpt2Config {
@@ -62,6 +62,13 @@ pub(crate) fn checkpoints(run: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
     paths.sort();
     paths
+}
+
+pub(crate) fn saved_steps(run: &Path) -> Vec<usize> {
+    checkpoints(run)
+        .iter()
+        .map(|path| path.to_str().unwrap().rsplit('-').next().unwrap().parse().unwrap())
+        .collect()
 }
 
 /// Compares the metrics, and the last weights and moments bit for bit.

@@ -50,7 +50,8 @@ fn the_largest_id_of_any_vocabulary_survives_and_a_larger_one_is_refused() {
     let folder = TempDir::new().unwrap();
     for size in [256, 257, 65_536, 65_537] {
         let build = |id| {
-            TokenCache::at(folder.path()).store(&vec![format!("0 {id}")], &Numbers(size, 0.into()))
+            TokenCache::at(folder.path())
+                .store(&InMemory::new([format!("0 {id}")]), &Numbers(size, 0.into()))
         };
         assert_eq!(build(size - 1).unwrap().get(0).unwrap().tokens(), [0, size as u32 - 1]);
         assert_error(build(size), &["item 0", &size.to_string()]);
@@ -61,7 +62,7 @@ fn the_largest_id_of_any_vocabulary_survives_and_a_larger_one_is_refused() {
 fn a_store_is_reused_until_it_is_damaged() {
     let folder = TempDir::new().unwrap();
     let (cache, texts, tokenizer) =
-        (TokenCache::at(folder.path()), vec!["1 2", "3"], Numbers(4, 0.into()));
+        (TokenCache::at(folder.path()), InMemory::new(["1 2", "3"]), Numbers(4, 0.into()));
     let path = cache.store(&texts, &tokenizer).unwrap().path().to_owned();
     cache.store(&texts, &tokenizer).unwrap();
     assert_eq!(tokenizer.1.load(SeqCst), 2);
@@ -90,7 +91,7 @@ fn a_store_is_rebuilt_when_the_data_the_column_or_the_tokenizer_changes() {
             tokenizer,
         )
     };
-    let tokenizer = SmilesTokenizer::fit(&vec!["CNO"]).unwrap();
+    let tokenizer = SmilesTokenizer::fit(&InMemory::new(["CNO"])).unwrap();
     assert_eq!(read("a,b\nCCO,CCN\n", "a", &tokenizer), ["CCO"]);
     assert_eq!(read("a,b\nCCO,CCN\n", "b", &tokenizer), ["CCN"]);
     assert_eq!(read("a,b\nCCO,NCN\n", "b", &tokenizer), ["NCN"]);
@@ -112,7 +113,7 @@ fn an_unknown_atom_is_an_error_with_its_address() {
     let folder = TempDir::new().unwrap();
     let file = folder.path().join("new.smi");
     fs::write(&file, "CCO\nCCCl\n").unwrap();
-    let tokenizer = SmilesTokenizer::fit(&vec!["CCO", "CCN"]).unwrap();
+    let tokenizer = SmilesTokenizer::fit(&InMemory::new(["CCO", "CCN"])).unwrap();
     let store =
         TokenCache::at(folder.path()).store(&SmilesFiles::open([file]).unwrap(), &tokenizer);
     assert_error(store, &["new.smi", "line 2", "\"Cl\""]);
@@ -123,7 +124,7 @@ proptest! {
 
     #[test]
     fn no_character_vanishes(text in r"([CNBlrc%0-9@H+\[\]()]|\PC){1,30}") {
-        let tokenizer = SmilesTokenizer::fit(&vec![text.as_str()]).unwrap();
+        let tokenizer = SmilesTokenizer::fit(&InMemory::new([text.as_str()])).unwrap();
         prop_assert_eq!(tokenizer.decode(&tokenizer.encode(&text).unwrap()).unwrap(), text);
     }
 }

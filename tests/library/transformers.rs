@@ -44,7 +44,7 @@ fn tokens_logits_generation_and_training_agree() -> Result<()> {
         ["run", "initial", "trained", "request.json"].map(|name| folder.path().join(name));
     let mut molecules = records(&SyntheticMolecules::new(STEPS * PER_STEP, 0))?.0;
     molecules[0] = "BrC%10[C@@H](Cl)/C=C\\%10.[Na+]~[?é%1".to_owned();
-    let tokenizer = SmilesTokenizer::fit(&molecules)?;
+    let tokenizer = SmilesTokenizer::fit(&InMemory::new(molecules.clone()))?;
     let ids =
         molecules.iter().map(|molecule| tokenizer.encode(molecule)).collect::<Result<Vec<_>>>()?;
     let samples: Vec<TokenSample> = ids.iter().cloned().map(TokenSample::new).collect();

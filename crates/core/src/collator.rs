@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{Result, Seed};
+use crate::{Result, Seed, Settings};
 
 /// Turns the items of one micro-batch into host buffers, on a worker thread.
 pub trait Collator<Item>: Send + Sync {
@@ -17,6 +17,13 @@ pub trait Collator<Item>: Send + Sync {
         let _ = item;
         None
     }
+
+    /// Whatever changes what a batch holds, such as a rate of noise.
+    ///
+    /// If it differs when a run resumes, that is reported.
+    fn settings(&self) -> Settings {
+        Settings::new()
+    }
 }
 
 macro_rules! forward_collator {
@@ -30,6 +37,10 @@ macro_rules! forward_collator {
 
             fn length(&self, item: &Item) -> Option<usize> {
                 (**self).length(item)
+            }
+
+            fn settings(&self) -> Settings {
+                (**self).settings()
             }
         }
     )*};

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{Error, Fingerprint, Result};
+use crate::{Fingerprint, Result};
 
 /// Items with random access.
 ///
@@ -37,18 +37,6 @@ pub trait Dataset: Send + Sync {
     /// A run refuses to resume on other data. Without a fingerprint, it can only compare `len`.
     fn fingerprint(&self) -> Option<Fingerprint> {
         None
-    }
-}
-
-impl<T: Clone + Send + Sync> Dataset for Vec<T> {
-    type Item = T;
-
-    fn len(&self) -> usize {
-        self.as_slice().len()
-    }
-
-    fn get(&self, index: usize) -> Result<T> {
-        self.as_slice().get(index).cloned().ok_or_else(|| Error::index(index, self.len()))
     }
 }
 

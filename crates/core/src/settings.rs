@@ -41,7 +41,8 @@ fn compare(path: &str, before: Option<&Value>, after: Option<&Value>, changes: &
                 compare(&path, before.get(key), after.get(key), changes);
             }
         }
-        _ if before == after => {}
+        // So that an optional setting can be added without refusing older runs.
+        _ if before.unwrap_or(&Value::Null) == after.unwrap_or(&Value::Null) => {}
         _ => {
             let show = |value: Option<&Value>| match value {
                 None | Some(Value::Null) => "unset".to_owned(),
@@ -67,6 +68,6 @@ mod tests {
             "seed was 1 and is now unset",
         ];
         assert_eq!(after.changes_since(&before), expected);
-        assert!(after.changes_since(&after).is_empty());
+        assert!(after.clone().with("new", None::<u8>).changes_since(&after).is_empty());
     }
 }

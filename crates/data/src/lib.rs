@@ -13,7 +13,7 @@ mod source;
 mod store;
 mod tokenizer;
 
-pub use adapter::{Measured, Split, Subset};
+pub use adapter::{InMemory, Measured, Split, Subset};
 pub use collator::{IdentityCollator, PackingCollator, PaddingCollator};
 #[doc(hidden)]
 pub use loader::LoaderDescription;

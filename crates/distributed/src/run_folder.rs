@@ -57,6 +57,11 @@ impl RunFolder {
         MetricsLog::resume(self.path.join("metrics.jsonl"), step)
     }
 
+    /// What an earlier start wrote, if it can be read.
+    pub(crate) fn read_run_json(&self) -> Option<serde_json::Value> {
+        serde_json::from_slice(&std::fs::read(self.path.join("run.json")).ok()?).ok()
+    }
+
     pub(crate) fn write_run_json(&self, content: &impl Serialize) -> Result<()> {
         let json = serde_json::to_string_pretty(content).map_err(Error::other)?;
         durable::replace(&self.path.join("run.json"), json + "\n")

@@ -32,7 +32,7 @@ impl<D: Dataset> Dataset for Measured<D> {
     }
 
     fn length(&self, index: usize) -> Option<usize> {
-        self.lengths.as_slice().get(index).copied()
+        self.lengths.get(index).copied()
     }
 
     /// The dataset's own, or else that of its lengths, which most changes to the data alter.

@@ -38,9 +38,10 @@ impl<D: Dataset> Split<D> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::InMemory;
 
     fn split(len: usize, count: usize, seed: u64) -> [Vec<usize>; 2] {
-        let split = Split::new((0..len).collect::<Vec<_>>(), count, seed).unwrap();
+        let split = Split::new(InMemory::from_iter(0..len), count, seed).unwrap();
         [split.train, split.validation]
             .map(|part| (0..part.len()).map(|at| part.get(at).unwrap()).collect())
     }
@@ -64,7 +65,7 @@ mod tests {
 
     #[test]
     fn something_must_be_left_to_train_on() {
-        let error = Split::new(vec![1, 2], 2, 0).unwrap_err();
+        let error = Split::new(InMemory::new([1, 2]), 2, 0).unwrap_err();
         assert!(error.to_string().contains("one must be left"), "{error}");
     }
 }

@@ -15,6 +15,8 @@ pub struct LoaderDescription {
     pub step: Budget,
     /// What decides the item at each position.
     pub data: Settings,
+    /// What the collator says of itself.
+    pub collator: Settings,
     /// What changes no result beyond rounding.
     pub execution: Settings,
 }
@@ -33,6 +35,7 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
             positions: sampler.positions(len),
             seed: self.seed,
             step: self.step,
+            collator: self.collator.settings(),
             data: Settings::new()
                 .with("samples", len)
                 .with("fingerprint", self.dataset.fingerprint())

@@ -27,8 +27,8 @@ use crate::{CyclicSampler, DpBalanced, FullValidationSampler};
 /// Hand it to the learner, or write your own loop:
 ///
 /// ```
-/// # use emberloom_data::{Budget, IdentityCollator, Loader};
-/// let loader = Loader::new(vec!['a', 'b', 'c'], IdentityCollator, Budget::Samples(2));
+/// # use emberloom_data::{Budget, IdentityCollator, InMemory, Loader};
+/// let loader = Loader::new(InMemory::new(['a', 'b', 'c']), IdentityCollator, Budget::Samples(2));
 /// let two_epochs = 0..6;
 /// for step in loader.steps(two_epochs)? {
 ///     assert_eq!(step?.micro_batches[0].batch.len(), 2);

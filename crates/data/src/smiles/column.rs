@@ -40,7 +40,9 @@ pub(super) fn find(input: &Input, wanted: Option<&str>) -> Result<Option<Column>
     let in_file = |message: String| Error::data(message).context(input.path().display());
 
     // A name outranks a guess, and a dialect is believed only if it yields molecules.
-    for needs_molecules in [true, false] {
+    // A cell that holds the wanted number is far more often an id than a name.
+    let is_number = wanted.is_some_and(|name| name.parse::<usize>().is_ok());
+    for needs_molecules in [true, false].into_iter().filter(|&needs| needs || !is_number) {
         for table in &tables {
             if let Some(column) = table.by_name(wanted, needs_molecules).map_err(in_file)? {
                 return Ok(Some(column));
@@ -56,6 +58,9 @@ pub(super) fn find(input: &Input, wanted: Option<&str>) -> Result<Option<Column>
         separated.max_by_key(|table| table.width()).and_then(|table| table.rows.first());
     let found = first_row.map_or("nothing".to_owned(), |row| quote(row.cells()));
     Err(in_file(match wanted {
+        Some(number) if number.parse::<usize>().is_ok() => {
+            format!("column {number} holds no molecules; the first row has {found}")
+        }
         Some(name) => format!("there is no column {name:?}; the first row has {found}"),
         None => {
             format!("no column is called \"smiles\" or holds molecules; the first row has {found}")
@@ -140,7 +145,7 @@ impl Table {
         let values: Vec<_> =
             rows.map(|row| row.cell(column)).filter(|cell| !is_missing(cell)).collect();
         let molecules =
-            values.iter().filter_map(|cell| molecule(cell)).filter(|text| has_valid_syntax(text));
+            values.iter().filter_map(|cell| molecule(cell)).filter(|text| is_well_formed(text));
         !values.is_empty() && 2 * molecules.count() >= values.len()
     }
 
@@ -207,6 +212,11 @@ impl Table {
         let first_line = first.map_or(1, |row| row.line);
         Column { dialect: self.dialect, index, header: None, first_line, width: self.width() }
     }
+}
+
+/// Whether `text` is a molecule, or a reaction of them.
+fn is_well_formed(text: &str) -> bool {
+    text.split('>').all(|part| part.is_empty() || has_valid_syntax(part))
 }
 
 /// No molecule starts with a triple bond.

@@ -3,13 +3,13 @@ use std::path::Path;
 use emberloom_core::{Error, Fingerprint, Result};
 
 use super::column::{self, Column, is_comment, is_missing};
-use super::lexer::is_spelled_like_smiles;
+use super::lexer::{self, is_spelled_like_smiles};
 use crate::source::{Dialect, Input, Row, Rows, list_files};
 use crate::{Skipped, TextSource};
 
 const EXTENSIONS: [&str; 5] = ["smi", "smiles", "txt", "csv", "tsv"];
 /// Raise it when the same file would give other records, so that cached tokens are made again.
-const READER_VERSION: u64 = 1;
+const READER_VERSION: u64 = 2;
 
 /// The molecules in `.smi`, `.txt`, `.csv` and `.tsv` files, gzipped or not.
 ///
@@ -141,7 +141,24 @@ fn classify<'a>(row: &'a Row, column: &Column) -> Result<Content<'a>> {
     if text.contains('\n') {
         return Err(Error::data("the molecule runs over several lines; a quote may be missing"));
     }
+    if let Dialect::Separated(separator) = column.dialect
+        && row.cells().any(|cell| hides_rows(cell, separator, column.index))
+    {
+        return Err(Error::data("a quoted cell runs over other rows; a quote may be missing"));
+    }
+    let whole = text;
     let text = text.split(char::is_whitespace).next().unwrap_or(text);
+    if lexer::tokens(text).nth(1).is_none() {
+        let cells = row.cells().skip(column.index).filter_map(|cell| str::from_utf8(cell).ok());
+        let words: Vec<_> = if column.dialect == Dialect::Words {
+            cells.collect()
+        } else {
+            whole.split_whitespace().collect()
+        };
+        if lexer::is_spaced_out(&words) {
+            return Err(Error::data("the molecule has spaces between its tokens; remove them"));
+        }
+    }
     if let Some(odd) = text.chars().find(|&c| c.is_control() || c == char::REPLACEMENT_CHARACTER) {
         return Err(Error::data(format!(
             "the molecule holds the character {odd:?}; the file may be damaged"
@@ -151,5 +168,14 @@ fn classify<'a>(row: &'a Row, column: &Column) -> Result<Content<'a>> {
         Content::Skip("rows without a molecule")
     } else {
         Content::Molecule(text)
+    })
+}
+
+/// Whether a later line of `cell` is a row with a molecule, as when two stray quotes pair up.
+fn hides_rows(cell: &[u8], separator: u8, column: usize) -> bool {
+    cell.split(|&byte| byte == b'\n').skip(1).filter(|line| line.contains(&separator)).any(|line| {
+        let cell =
+            line.split(|&byte| byte == separator).nth(column).unwrap_or_default().trim_ascii();
+        cell.len() > 1 && str::from_utf8(cell).is_ok_and(is_spelled_like_smiles)
     })
 }

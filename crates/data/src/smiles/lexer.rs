@@ -23,19 +23,30 @@ pub(super) fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
 
 /// Whether `text` has an atom and only tokens that SMILES has. The molecule may still be invalid.
 pub(super) fn is_spelled_like_smiles(text: &str) -> bool {
-    let is_atom = |token: &str| match token.as_bytes() {
+    tokens(text).next().is_some_and(is_atom) && tokens(text).all(is_smiles_token)
+}
+
+/// Whether `token` is an atom, a bond, a branch or a ring label.
+pub(super) fn is_smiles_token(token: &str) -> bool {
+    is_atom(token)
+        || token.starts_with(|c: char| c.is_ascii_digit() || r"()-=#$:/\.%<>~".contains(c))
+}
+
+/// Whether `words` are the tokens of one molecule, such as `C C ( = O ) O`.
+pub(super) fn is_spaced_out(words: &[&str]) -> bool {
+    words.iter().all(|word| tokens(word).count() == 1 && is_smiles_token(word))
+        && words.iter().filter(|word| is_atom(word)).count() > 2
+}
+
+fn is_atom(token: &str) -> bool {
+    match token.as_bytes() {
         [b'[', inner @ .., b']'] => {
             inner.iter().any(|byte| byte.is_ascii_alphabetic() || *byte == b'*')
         }
         [b'B' | b'C', _] => true,
         [letter] => b"BCNOPSFIbcnops*".contains(letter),
         _ => false,
-    };
-    let is_link = |token: &str| {
-        token.starts_with(|c: char| c.is_ascii_digit() || r"()-=#$:/\.%<>~".contains(c))
-    };
-    tokens(text).next().is_some_and(is_atom)
-        && tokens(text).all(|token| is_atom(token) || is_link(token))
+    }
 }
 
 #[cfg(test)]

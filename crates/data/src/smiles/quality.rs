@@ -112,13 +112,14 @@ fn hash(value: impl Hash) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::InMemory;
     use crate::Tokenizer;
 
     #[test]
     fn other_spellings_are_neither_unique_nor_novel() {
-        let training = vec!["[H]OCC", "C1=CC=CC=C1", "C=CN"];
-        let tokenizer = SmilesTokenizer::fit(&training).unwrap();
-        let training: Vec<TokenSample> =
+        let training = ["[H]OCC", "C1=CC=CC=C1", "C=CN"];
+        let tokenizer = SmilesTokenizer::fit(&InMemory::new(training)).unwrap();
+        let training: InMemory<TokenSample> =
             training.iter().map(|text| tokenizer.encode(text).unwrap().into()).collect();
         let samples = ["CCO", "OCC", "c1ccccc1", "CCN", "C1CC", "", "C(=)C", "c1cccc1"];
         let quality = SampleQuality::measure(&samples, &training, &tokenizer).unwrap();

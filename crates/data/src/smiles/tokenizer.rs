@@ -16,8 +16,8 @@ pub(super) const SPECIAL: [&str; 4] = [PAD, START, END, UNKNOWN];
 /// A tokenizer with one token for each atom, bond and ring label, such as `Cl`, `[C@@H]` and `%10`.
 ///
 /// ```
-/// # use emberloom_data::{Tokenizer, smiles::SmilesTokenizer};
-/// let tokenizer = SmilesTokenizer::fit(&vec!["CCO", "CCN"])?;
+/// # use emberloom_data::{InMemory, Tokenizer, smiles::SmilesTokenizer};
+/// let tokenizer = SmilesTokenizer::fit(&InMemory::new(["CCO", "CCN"]))?;
 /// assert_eq!(tokenizer.decode(&tokenizer.encode("NCO")?)?, "NCO");
 /// assert!(tokenizer.encode("CCCl").is_err());
 /// # Ok::<(), emberloom_core::Error>(())
@@ -93,6 +93,12 @@ impl SmilesTokenizer {
         ids.iter().map(token).collect()
     }
 
+    /// The tokens that SMILES does not have. They are a sign of rows that are not molecules.
+    pub fn foreign_tokens(&self) -> Vec<&str> {
+        let tokens = self.tokens.iter().map(String::as_str);
+        tokens.filter(|token| !SPECIAL.contains(token) && !lexer::is_smiles_token(token)).collect()
+    }
+
     /// The id that starts every molecule.
     pub fn start_id(&self) -> u32 {
         self.ids[START]
@@ -146,10 +152,11 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::InMemory;
 
     #[test]
     fn an_unknown_atom_is_an_error_and_never_vanishes() {
-        let tokenizer = SmilesTokenizer::fit(&vec!["CCO", "CCN"]).unwrap();
+        let tokenizer = SmilesTokenizer::fit(&InMemory::new(["CCO", "CCN"])).unwrap();
         let error = tokenizer.encode("CCCl").unwrap_err();
         assert!(
             error.to_string().starts_with(r#""Cl" in "CCCl" is not in the vocabulary"#),
@@ -159,7 +166,7 @@ mod tests {
 
     #[test]
     fn a_special_token_inside_a_molecule_stays_visible() {
-        let tokenizer = SmilesTokenizer::fit(&vec!["C"]).unwrap();
+        let tokenizer = SmilesTokenizer::fit(&InMemory::new(["C"])).unwrap();
         assert_eq!(tokenizer.decode(&[1, 4, 0, 4, 2]).unwrap(), "C<pad>C");
     }
 
@@ -171,7 +178,7 @@ mod tests {
             texts in prop::collection::vec(r"[CBlrc\[\]%019@H+()=\\. é\n]{1,30}", 20),
         ) {
             let folder = tempfile::tempdir().unwrap();
-            let ours = SmilesTokenizer::fit(&texts).unwrap();
+            let ours = SmilesTokenizer::fit(&InMemory::new(texts.clone())).unwrap();
             ours.save(&folder).unwrap();
             prop_assert_eq!(SmilesTokenizer::load(&folder).unwrap().fingerprint(), ours.fingerprint());
             let theirs = tokenizers::Tokenizer::from_file(folder.path().join("tokenizer.json")).unwrap();

@@ -139,6 +139,7 @@ fn extension(path: &Path) -> String {
 }
 
 /// `path` itself, or the visible files under it that have one of `extensions`, sorted by name.
+/// The folders of runs count as hidden.
 pub(crate) fn list_files(
     path: &Path,
     extensions: &[&str],
@@ -149,9 +150,12 @@ pub(crate) fn list_files(
     }
     let mut files = Vec::new();
     let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    let visible = |entry: &DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    // A run's folder holds generated samples, which must not turn into training data.
+    let is_run = |entry: &DirEntry| {
+        ["run.json", ".lock"].iter().all(|name| entry.path().join(name).exists())
     };
+    let is_hidden = |entry: &DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+    let visible = |entry: &DirEntry| entry.depth() == 0 || !(is_hidden(entry) || is_run(entry));
     for entry in walk.filter_entry(visible) {
         let entry = entry.map_err(|error| Error::io("list", path, error.into()))?;
         if entry.file_type().is_dir() {

@@ -1,6 +1,8 @@
-use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+use std::{io, thread};
 
 use emberloom_core::{Error, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -8,61 +10,88 @@ use signal_hook::flag;
 
 use super::{Callback, Control, Event};
 
+/// Programs such as `timeout` signal a process and then its group, which must count as one signal.
+const GRACE: Duration = Duration::from_millis(500);
+
 /// Makes Ctrl-C and SIGTERM save the run after the current step, and stop it.
 ///
-/// A second signal ends the process at once, and so does any signal after this is dropped.
+/// Another signal a second or more later ends the process at once, and so does any signal after
+/// this is dropped.
 #[derive(Debug)]
 pub struct StopOnSignal {
-    signalled: Arc<AtomicBool>,
+    flags: Flags,
+    /// Dropping it ends the thread that waits out the grace.
+    _watcher: Sender<()>,
 }
 
-/// A process's handlers cannot be taken back, so all runs share one set.
-struct Handlers {
-    /// While it is set, a signal has its default effect. A signal sets it.
+#[derive(Clone, Debug, Default)]
+struct Flags {
     signalled: Arc<AtomicBool>,
-    users: usize,
+    /// While it is set, a signal has its default effect.
+    fatal: Arc<AtomicBool>,
 }
 
-static HANDLERS: Mutex<Option<Handlers>> = Mutex::new(None);
+/// A process's handlers cannot be taken back, so all runs share one set, and count its users.
+static HANDLERS: Mutex<Option<(Flags, usize)>> = Mutex::new(None);
 
 impl StopOnSignal {
     /// Installs the signal handlers.
     pub fn install() -> Result<Self> {
+        Self::try_install().map_err(|error| Error::from(error).context("cannot handle signals"))
+    }
+
+    fn try_install() -> io::Result<Self> {
         let mut handlers = HANDLERS.lock().unwrap_or_else(PoisonError::into_inner);
-        let handlers = match &mut *handlers {
+        let (flags, users) = match &mut *handlers {
             Some(handlers) => handlers,
-            none => none.insert(
-                register().map_err(|error| Error::from(error).context("cannot handle signals"))?,
-            ),
+            none => none.insert((Flags::register()?, 0)),
         };
-        if handlers.users == 0 {
-            handlers.signalled.store(false, SeqCst);
+        if *users == 0 {
+            flags.signalled.store(false, SeqCst);
+            flags.fatal.store(false, SeqCst);
         }
-        handlers.users += 1;
-        Ok(Self { signalled: Arc::clone(&handlers.signalled) })
+        let watcher = flags.clone().watch()?;
+        *users += 1;
+        Ok(Self { flags: flags.clone(), _watcher: watcher })
     }
 }
 
-fn register() -> io::Result<Handlers> {
-    let signalled = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_default(signal, Arc::clone(&signalled))?;
-        flag::register(signal, Arc::clone(&signalled))?;
+impl Flags {
+    fn register() -> io::Result<Self> {
+        let flags = Self::default();
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_conditional_default(signal, Arc::clone(&flags.fatal))?;
+            flag::register(signal, Arc::clone(&flags.signalled))?;
+        }
+        Ok(flags)
     }
-    Ok(Handlers { signalled, users: 0 })
+
+    /// A step may take minutes, so the learner's thread cannot be the one to make signals fatal.
+    fn watch(self) -> io::Result<Sender<()>> {
+        let (sender, receiver) = mpsc::channel();
+        thread::Builder::new().name("signals".into()).spawn(move || {
+            let mut was_signalled = false;
+            while receiver.recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) {
+                self.fatal.fetch_or(was_signalled, SeqCst);
+                was_signalled = self.signalled.load(SeqCst);
+            }
+        })?;
+        Ok(sender)
+    }
 }
 
 impl Callback for StopOnSignal {
     fn on_event(&mut self, _: &Event<'_>) -> Result<Control> {
-        Ok(if self.signalled.load(SeqCst) { Control::Stop } else { Control::Continue })
+        Ok(if self.flags.signalled.load(SeqCst) { Control::Stop } else { Control::Continue })
     }
 }
 
 impl Drop for StopOnSignal {
     fn drop(&mut self) {
-        if let Some(handlers) = &mut *HANDLERS.lock().unwrap_or_else(PoisonError::into_inner) {
-            handlers.users -= 1;
-            handlers.signalled.fetch_or(handlers.users == 0, SeqCst);
+        if let Some((flags, users)) = &mut *HANDLERS.lock().unwrap_or_else(PoisonError::into_inner)
+        {
+            *users -= 1;
+            flags.fatal.fetch_or(*users == 0, SeqCst);
         }
     }
 }

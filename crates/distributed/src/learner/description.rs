@@ -6,6 +6,7 @@ use emberloom_compute::{Objective, describe_device};
 use emberloom_core::{Error, ErrorKind, Result, Settings};
 use emberloom_data::LoaderDescription;
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 use super::trainee::Trainee;
 use crate::RunSettings;
@@ -42,6 +43,7 @@ impl Description {
         let adjustable = Settings::new()
             .with("length", settings.length)
             .with("step_size", data.step)
+            .with("collator", &data.collator)
             .with("learning_rate", settings.schedule)
             .with("max_grad_norm", settings.max_grad_norm)
             .with("optimizer_settings", trainee.optimizer.settings())
@@ -73,15 +75,32 @@ impl Description {
         Ok(self.adjustable.changes_since(&saved.adjustable))
     }
 
-    pub(super) fn run_json(&self, kernels: &Kernels) -> impl Serialize + use<'_> {
+    /// Refuses to start over in a folder whose `run.json` tells of another run that was saved there.
+    pub(super) fn check_fresh_start(&self, run_json: &Value, folder: &Path) -> Result<()> {
+        if run_json["saved_step"].as_u64().unwrap_or(0) == 0 {
+            return Ok(());
+        }
+        let current = serde_json::to_value(&self.fixed).map_err(Error::other)?;
+        let keys = current.as_object().into_iter().flat_map(Map::keys);
+        let fixed = keys.fold(Settings::new(), |fixed, key| fixed.with(key, &run_json[key]));
+        self.changes_since(&Record { fixed, ..Record::default() }, folder).map(drop)
+    }
+
+    pub(super) fn run_json(&self, kernels: &Kernels, saved_step: u64) -> impl Serialize + use<'_> {
         #[derive(Serialize)]
         struct RunJson<'a, K> {
             emberloom: &'static str,
+            saved_step: u64,
             #[serde(flatten)]
             settings: &'a Description,
             kernels: K,
         }
 
-        RunJson { emberloom: env!("CARGO_PKG_VERSION"), settings: self, kernels: kernels.used() }
+        RunJson {
+            emberloom: env!("CARGO_PKG_VERSION"),
+            saved_step,
+            settings: self,
+            kernels: kernels.used(),
+        }
     }
 }

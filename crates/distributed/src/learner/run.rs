@@ -85,8 +85,10 @@ where
             changes.iter().try_for_each(|change| {
                 callbacks.notify(&format!("a setting has changed: {change}"))
             })?;
-        } else if !warnings.is_empty() {
-            callbacks.notify("no checkpoint is whole, so the run starts again")?;
+        } else if let Some(earlier) = folder.read_run_json() {
+            description.check_fresh_start(&earlier, folder.path())?;
+            callbacks
+                .notify("there is no whole checkpoint, so the run starts again from step 1")?;
         }
 
         let horizon = Horizon::new(settings.length, &loader, &data, &counters)?;
@@ -121,6 +123,7 @@ where
 
         let mut steps = self.loader.steps(start.cursor..self.horizon.end)?;
         let mut finished = self.horizon.is_reached(&start);
+        let mut save_is_due = false;
         while !finished && !self.is_asked_to_stop() {
             let began = Instant::now();
             let report = match steps.next() {
@@ -136,11 +139,11 @@ where
             if self.callbacks.take(Control::Evaluate) || is_due(self.settings.eval_every) {
                 self.validate()?;
             }
-            // While steps are skipped the weights may be ruined, and must not push good ones out.
-            if self.callbacks.take(Control::Save)
-                || (is_due(self.settings.save_every) && self.counters.skipped_in_a_row < 2)
-            {
+            // Skipped steps may mean ruined weights, so a periodic save waits for a good step.
+            save_is_due |= is_due(self.settings.save_every);
+            if self.callbacks.take(Control::Save) || (save_is_due && report.skipped.is_none()) {
                 self.save()?;
+                save_is_due = false;
             }
         }
         drop(steps);
@@ -164,7 +167,13 @@ where
         let lr =
             self.settings.schedule.learning_rate(step, self.horizon.expected_steps(&self.counters));
 
-        let gradients = unwind::catch(|| self.trainee.gradients(loaded)).map_err(in_step)?;
+        let gradients = match unwind::catch(|| self.trainee.gradients(loaded)).map_err(in_step) {
+            // Running means may already have seen a part of the step.
+            Err(error) if self.trainee.parameters.untrained.is_empty() => {
+                return Err(self.save_despite(error));
+            }
+            other => other?,
+        };
         let (loss, metrics) = (gradients.means.loss, gradients.means.metrics.clone());
         let (grad_norm, skipped) = (gradients.norm, gradients.reason_to_skip());
         let counters = &mut self.counters;
@@ -200,13 +209,16 @@ where
         self.metrics.append(report)?;
         // Only now is it known which kernels run. A start that takes no step leaves the file alone.
         if report.step == start.step + 1 {
-            self.folder.write_run_json(&self.description.run_json(&self.trainee.kernels))?;
+            self.write_run_json()?;
         }
         let (progress, seconds_left) = self.horizon.progress(&self.counters, start);
         self.callbacks.send(Event::Stepped { report, progress, seconds_left })?;
 
         let Some(reason) = report.skipped else { return Ok(()) };
-        if self.counters.skipped_in_a_row >= self.settings.max_skipped_in_a_row {
+        // A run that is too short to reach the limit must not pass for a success either.
+        let streak = self.counters.skipped_in_a_row;
+        let ends_badly = self.horizon.is_reached(&self.counters) && 2 * streak > report.step;
+        if ends_badly || streak >= self.settings.max_skipped_in_a_row {
             return Err(diverged(&self.counters, reason));
         }
         self.callbacks.notify(&format!("step {} was skipped: {reason}", report.step))
@@ -234,16 +246,24 @@ where
             adjustable: adjustable.clone(),
         };
         let (model, optimizer) = self.trainee.tensors();
-        let path = self
-            .folder
-            .checkpoints()
-            .save(&Content { record, model, optimizer }, self.settings.keep_checkpoints)?;
+        // Weights that may be ruined must not push good ones out.
+        let keep = if self.counters.skipped_in_a_row > 0 {
+            usize::MAX
+        } else {
+            self.settings.keep_checkpoints
+        };
+        let path = self.folder.checkpoints().save(&Content { record, model, optimizer }, keep)?;
         self.saved_step = self.counters.step;
-        self.folder.write_run_json(&self.description.run_json(&self.trainee.kernels))?;
+        self.write_run_json()?;
         self.callbacks.send(Event::Saved { path: &path })
     }
 
-    /// Keeps the steps so far when the data fails, which leaves the model as it was.
+    fn write_run_json(&self) -> Result<()> {
+        self.folder
+            .write_run_json(&self.description.run_json(&self.trainee.kernels, self.saved_step))
+    }
+
+    /// Keeps the steps so far after an error that has left the model as it was.
     fn save_despite(&mut self, error: Error) -> Error {
         if let Err(also) = self.save() {
             drop(self.callbacks.notify(&format!("the steps so far could not be saved: {also}")));
@@ -260,12 +280,15 @@ fn sampler_ended(position: u64) -> Error {
 
 fn diverged(counters: &Counters, reason: SkipReason) -> Error {
     let advice = match reason {
-        SkipReason::NotFinite => "lower the learning rate, or look for bad values in the data",
+        SkipReason::NotFinite => {
+            "look for bad values in the data, or lower the learning rate. If the last update ruined the weights, delete any checkpoint of that step"
+        }
         SkipReason::NoTargets => "check the samples' lengths and masks",
     };
     let Counters { step, skipped_in_a_row: count, .. } = counters;
+    let first = step - count + 1;
     let message = format!(
-        "{count} steps in a row were skipped, up to step {step}, because {reason}; {advice}"
+        "{count} steps in a row were skipped, from step {first} to {step}, because {reason}; {advice}"
     );
     Error::new(ErrorKind::Diverged, message)
 }
