@@ -20,7 +20,8 @@
 #![doc = include_str!("../examples/custom_dataset.rs")]
 //! ```
 //!
-//! The features `cuda` and `vulkan` add those devices to [`DeviceChoice`].
+//! The features `cuda` and `vulkan` add those devices to [`DeviceChoice`]. With `autotune`, Burn
+//! tries many kernels for each product on a GPU, which takes minutes at every start.
 
 pub use burn;
 pub use emberloom_compute::{

@@ -5,7 +5,7 @@ use tempfile::TempDir;
 
 use crate::support::*;
 
-fn agrees_with_the_cpu(gpu: DeviceChoice) {
+fn agrees_with_the_cpu(gpu: DeviceChoice, tolerance: f64) {
     let train = |choice: DeviceChoice| {
         let run = TempDir::new().unwrap();
         let start = |stop_after: Option<u64>| {
@@ -24,7 +24,7 @@ fn agrees_with_the_cpu(gpu: DeviceChoice) {
     };
     let (found, expected) = (train(gpu), train(DeviceChoice::Cpu));
     for key in ["loss", "grad_norm", "valid_loss"] {
-        assert_near(&series(found.0.path(), key), &series(expected.0.path(), key), 1e-3);
+        assert_near(&series(found.0.path(), key), &series(expected.0.path(), key), tolerance);
     }
     assert_eq!(found.1, expected.1);
 }
@@ -33,12 +33,13 @@ fn agrees_with_the_cpu(gpu: DeviceChoice) {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn cuda_agrees_with_the_cpu() {
-    agrees_with_the_cpu(DeviceChoice::Cuda);
+    // Burn multiplies in TF32 there.
+    agrees_with_the_cpu(DeviceChoice::Cuda, 1e-2);
 }
 
 #[cfg(feature = "vulkan")]
 #[test]
 #[ignore = "needs a Vulkan driver, such as lavapipe"]
 fn vulkan_agrees_with_the_cpu() {
-    agrees_with_the_cpu(DeviceChoice::Vulkan);
+    agrees_with_the_cpu(DeviceChoice::Vulkan, 1e-4);
 }

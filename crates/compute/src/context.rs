@@ -2,6 +2,7 @@ use burn::tensor::Device;
 use emberloom_core::{CollateContext, Seed};
 
 use crate::Precision;
+use crate::device::is_cpu;
 use crate::kernels::Kernels;
 
 /// What an [`Objective`](crate::Objective) may know about the micro-batch at hand.
@@ -33,6 +34,13 @@ impl StepContext {
     /// The type in which products are computed. Never [`Precision::Auto`].
     pub fn precision(&self) -> Precision {
         Precision::F32
+    }
+
+    /// What to round a batch's number of rows up to a multiple of. It is 1 on the CPU.
+    ///
+    /// A GPU compiles and tunes its kernels again for each new kind of shape.
+    pub fn row_multiple(&self) -> usize {
+        if is_cpu(&self.device) { 1 } else { 128 }
     }
 
     /// True in training, and false in validation.

@@ -12,7 +12,7 @@ pub enum Precision {
     /// The fastest that there are kernels for.
     #[default]
     Auto,
-    /// 32-bit floats.
+    /// 32-bit floats. On CUDA, Burn rounds the factors to TF32 for the tensor cores.
     F32,
     /// bfloat16. There are no kernels for it, so it is refused.
     Bf16,

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::{Error, Result, TokenSample};
@@ -112,6 +113,25 @@ impl TokenBatch {
         Ok(Self { tokens, positions, targets, spans })
     }
 
+    /// This batch with rows added up to a multiple of `multiple`, for devices that compile code for
+    /// each shape. They form samples without targets, and none longer than the longest.
+    ///
+    /// A padded batch is left as it is.
+    pub fn rounded_up(&self, multiple: usize) -> Cow<'_, Self> {
+        let (rows, longest) = (self.spans.rows, self.spans.longest());
+        let missing = rows.next_multiple_of(multiple.max(1)) - rows;
+        if missing == 0 || self.spans.layout != BatchLayout::Packed {
+            return Cow::Borrowed(self);
+        }
+        let mut batch = self.clone();
+        batch.tokens.resize(rows + missing, 0);
+        batch.targets.resize(rows + missing, None);
+        batch.positions.extend((0..missing).map(|row| (row % longest) as u32));
+        let fillers = (0..missing).step_by(longest).map(|start| longest.min(missing - start));
+        batch.spans = Spans::packed(self.spans.ranges.iter().map(Range::len).chain(fillers));
+        Cow::Owned(batch)
+    }
+
     /// The input id of each row.
     pub fn tokens(&self) -> &[u32] {
         &self.tokens
@@ -146,6 +166,16 @@ mod tests {
         assert_eq!(batch.targets(), targets);
         assert_eq!(batch.positions(), [0, 1, 2, 0, 1, 2, 3, 4]);
         assert_eq!(batch.spans().cu_seqlens(), [0, 3, 8]);
+    }
+
+    #[test]
+    fn rounding_up_adds_short_samples_without_targets() {
+        let batch = TokenBatch::packed(&[vec![1, 2, 3].into()]).unwrap();
+        let rounded = batch.rounded_up(8);
+        assert_eq!(rounded.targets(), [Some(2), Some(3), None, None, None, None, None, None]);
+        assert_eq!(rounded.positions(), [0, 1, 2, 0, 1, 2, 0, 1]);
+        assert_eq!(rounded.spans().cu_seqlens(), [0, 3, 6, 8]);
+        assert_eq!(*batch.rounded_up(3), batch);
     }
 
     #[test]

@@ -83,6 +83,15 @@ impl<'a> Call<'a> {
     }
 }
 
+/// The length to pad samples to. On a GPU it is one of a few, as each new one costs a compilation.
+pub(super) fn padded_length(longest: usize, device: &Device) -> usize {
+    if is_cpu(device) {
+        longest
+    } else {
+        longest.next_multiple_of((longest.next_power_of_two() / 4).max(64))
+    }
+}
+
 /// Row numbers or ids as a tensor.
 pub(super) fn indices(values: impl IntoIterator<Item = usize>, device: &Device) -> Tensor<1, Int> {
     let values: Vec<i32> = values.into_iter().map(|value| value as i32).collect();

@@ -23,6 +23,7 @@ pub struct Progress {
     unshown: Option<String>,
     /// Decaying sums of the steps' tokens or samples, and of their seconds.
     recent: (f64, f64),
+    steps_seen: u64,
 }
 
 impl Progress {
@@ -40,8 +41,10 @@ impl Progress {
     fn show_step(&mut self, report: &StepReport, progress: f64, seconds_left: f64) {
         let (count, unit) =
             if report.tokens > 0 { (report.tokens, "tokens") } else { (report.samples, "samples") };
-        self.recent =
-            (self.recent.0 * SMOOTHING + count as f64, self.recent.1 * SMOOTHING + report.seconds);
+        // The first step is slow, and is forgotten as soon as there is another.
+        self.steps_seen += 1;
+        let kept = if self.steps_seen > 2 { SMOOTHING } else { 0.0 };
+        self.recent = (self.recent.0 * kept + count as f64, self.recent.1 * kept + report.seconds);
         let speed = HumanCount((self.recent.0 / self.recent.1) as u64);
         let left = FormattedDuration(Duration::from_secs(seconds_left.round() as u64));
         let of = self.steps.map_or_else(String::new, |steps| format!("/{steps}"));

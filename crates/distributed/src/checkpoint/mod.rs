@@ -140,7 +140,8 @@ mod tests {
 
     #[test]
     fn any_damage_to_any_file_is_passed_over_with_a_warning() {
-        let damages: [fn(&Path, Vec<u8>) -> io::Result<()>; 4] = [
+        type Damage = fn(&Path, Vec<u8>) -> io::Result<()>;
+        let damages: [Damage; 4] = [
             |file, _| fs::remove_file(file),
             |file, _| fs::write(file, ""),
             |file, bytes| fs::write(file, &bytes[..bytes.len() / 2]),

@@ -66,7 +66,7 @@ impl Horizon {
         })
     }
 
-    /// The share that is done, and the seconds left at the pace since this start.
+    /// The share that is done, and the seconds left at the pace since `start`.
     pub(super) fn progress(&self, now: &Counters, start: &Counters) -> (f64, f64) {
         let Some(steps) = self.steps else {
             return ((now.seconds / self.seconds).min(1.0), (self.seconds - now.seconds).max(0.0));

@@ -123,7 +123,8 @@ where
 
         let mut steps = self.loader.steps(start.cursor..self.horizon.end)?;
         let mut finished = self.horizon.is_reached(&start);
-        let mut save_is_due = false;
+        // The first step pays for memory and for compiling, so the pace is measured from its end.
+        let (mut first_step, mut save_is_due) = (None, false);
         while !finished && !self.is_asked_to_stop() {
             let began = Instant::now();
             let report = match steps.next() {
@@ -133,7 +134,12 @@ where
             };
             self.counters.seconds = start.seconds + clock.elapsed().as_secs_f64();
             finished = self.horizon.is_reached(&self.counters);
-            self.report(&report, &start)?;
+            self.report(&report, first_step.as_ref().unwrap_or(&start))?;
+            if first_step.is_none() {
+                // Only now is it known which kernels run.
+                self.write_run_json()?;
+                first_step = Some(self.counters);
+            }
 
             let is_due = |every| every > 0 && (finished || report.step.is_multiple_of(every));
             if self.callbacks.take(Control::Evaluate) || is_due(self.settings.eval_every) {
@@ -205,13 +211,9 @@ where
         })
     }
 
-    fn report(&mut self, report: &StepReport, start: &Counters) -> Result<()> {
+    fn report(&mut self, report: &StepReport, paced_from: &Counters) -> Result<()> {
         self.metrics.append(report)?;
-        // Only now is it known which kernels run. A start that takes no step leaves the file alone.
-        if report.step == start.step + 1 {
-            self.write_run_json()?;
-        }
-        let (progress, seconds_left) = self.horizon.progress(&self.counters, start);
+        let (progress, seconds_left) = self.horizon.progress(&self.counters, paced_from);
         self.callbacks.send(Event::Stepped { report, progress, seconds_left })?;
 
         let Some(reason) = report.skipped else { return Ok(()) };

@@ -3,7 +3,7 @@ use burn::tensor::activation::softmax;
 use emberloom_core::Spans;
 
 use super::Visibility;
-use crate::kernels::call::indices;
+use crate::kernels::call::{indices, padded_length};
 
 /// Pads the samples to one length, and hides what a token must not see.
 pub(super) fn attention(
@@ -14,7 +14,8 @@ pub(super) fn attention(
 ) -> Tensor<2> {
     let (device, width) = (qkv.device(), qkv.dims()[1] / 3);
     let samples: Vec<_> = spans.ranges().iter().filter(|rows| !rows.is_empty()).collect();
-    let (count, len, head_width) = (samples.len(), spans.longest(), width / heads);
+    let (count, len, head_width) =
+        (samples.len(), padded_length(spans.longest(), &device), width / heads);
     let slots = || samples.iter().flat_map(|&rows| (0..len).map(move |position| (rows, position)));
 
     let padded = qkv

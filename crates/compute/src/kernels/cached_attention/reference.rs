@@ -3,7 +3,7 @@ use burn::tensor::IndexingUpdateOp;
 use burn::tensor::activation::softmax;
 
 use super::Window;
-use crate::kernels::call::indices;
+use crate::kernels::call::{indices, padded_length};
 
 pub(super) fn cached_attention(
     qkv: Tensor<2>,
@@ -12,7 +12,8 @@ pub(super) fn cached_attention(
     entries: Tensor<2>,
 ) -> (Tensor<2>, Tensor<2>) {
     let (device, rows, width) = (qkv.device(), windows.len(), qkv.dims()[1] / 3);
-    let (len, head_width) = (windows.iter().map(Window::len).max().unwrap_or(0), width / heads);
+    let (len, head_width) =
+        (padded_length(windows.iter().map(Window::len).max().unwrap_or(0), &device), width / heads);
 
     // Each entry starts at zero and is written once.
     let own = indices(windows.iter().map(|window| window.end - 1), &device);
