@@ -32,11 +32,7 @@ pub use emberloom_core::{
     FingerprintBuilder, Layout, PackingScheduler, Plan, Random, Result, Sampler, Seed, Settings,
     Spans, TokenBatch, TokenSample,
 };
-pub use emberloom_data::{
-    Budget, CyclicSampler, DpBalanced, FullValidationSampler, IdentityCollator, InMemory,
-    LoadedStep, Loader, Measured, MicroBatch, PackingCollator, PaddingCollator, PretrainingSampler,
-    Skipped, Split, Steps, Subset, TextSource, TokenCache, TokenStore, Tokenizer, smiles,
-};
+pub use emberloom_data::*;
 pub use emberloom_distributed::*;
 pub use emberloom_models::*;
 

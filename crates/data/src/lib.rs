@@ -3,9 +3,15 @@
 //! Depend on the `emberloom` crate, which re-exports all of this.
 
 mod adapter;
+pub mod chat;
 mod collator;
+#[cfg(feature = "hub")]
+pub mod hub;
 mod loader;
+pub mod megatron;
+pub mod mock;
 mod permutation;
+mod record;
 mod sampler;
 mod scheduler;
 pub mod smiles;
@@ -13,13 +19,14 @@ mod source;
 mod store;
 mod tokenizer;
 
-pub use adapter::{InMemory, Measured, Split, Subset};
-pub use collator::{IdentityCollator, PackingCollator, PaddingCollator};
+pub use adapter::*;
+pub use collator::*;
 #[doc(hidden)]
 pub use loader::LoaderDescription;
 pub use loader::{Budget, LoadedStep, Loader, MicroBatch, Steps};
-pub use sampler::{CyclicSampler, FullValidationSampler, PretrainingSampler};
-pub use scheduler::DpBalanced;
-pub use source::{Skipped, TextSource};
-pub use store::{TokenCache, TokenStore};
-pub use tokenizer::Tokenizer;
+pub use record::{Record, RecordSource};
+pub use sampler::*;
+pub use scheduler::*;
+pub use source::*;
+pub use store::*;
+pub use tokenizer::*;

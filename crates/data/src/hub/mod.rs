@@ -1,0 +1,1 @@
+//! Data sets and tokenizers from the Hugging Face Hub.

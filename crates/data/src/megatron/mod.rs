@@ -1,0 +1,1 @@
+//! Megatron-LM's corpora, and its per-rank batches.

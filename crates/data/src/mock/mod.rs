@@ -1,0 +1,1 @@
+//! Made-up samples of realistic lengths, for testing a setup without data.
