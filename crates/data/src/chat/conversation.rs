@@ -1,5 +1,5 @@
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 /// A chat in OpenAI's form, which is the one that chat templates read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -12,6 +12,19 @@ pub struct Conversation {
     pub tools: Vec<Value>,
 }
 
+impl Conversation {
+    /// A conversation without tools.
+    pub fn new(messages: impl IntoIterator<Item = Message>) -> Self {
+        Self { messages: messages.into_iter().collect(), tools: Vec::new() }
+    }
+
+    /// Offers tools, each as `{"type": "function", "function": {"name": .., "parameters": ..}}`.
+    #[must_use]
+    pub fn with_tools(self, tools: impl IntoIterator<Item = Value>) -> Self {
+        Self { tools: tools.into_iter().collect(), ..self }
+    }
+}
+
 /// One turn of a [`Conversation`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -20,4 +33,123 @@ pub struct Message {
     pub role: String,
     /// The text, which may be empty.
     pub content: String,
+    /// What the assistant thought before it answered. Templates see it as `reasoning_content`.
+    #[serde(rename = "reasoning_content", skip_serializing_if = "Option::is_none")]
+    pub reasoning: Option<String>,
+    /// The speaker's name, or that of the tool which answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The tools that the assistant calls in this turn.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
+    /// The id of the call that this turn answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_call_id: Option<String>,
+    /// Whether this assistant turn is only context, and not learned: OpenAI's `"weight": 0`.
+    #[serde(rename = "weight", serialize_with = "weight")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub untrained: bool,
+}
+
+fn weight<S: Serializer>(untrained: &bool, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u8((!untrained).into())
+}
+
+impl Message {
+    /// A turn of any role.
+    pub fn new(role: impl Into<String>, content: impl Into<String>) -> Self {
+        Self { role: role.into(), content: content.into(), ..Self::default() }
+    }
+
+    /// Instructions for the whole conversation.
+    pub fn system(content: impl Into<String>) -> Self {
+        Self::new("system", content)
+    }
+
+    /// A turn of the user.
+    pub fn user(content: impl Into<String>) -> Self {
+        Self::new("user", content)
+    }
+
+    /// A turn of the assistant, which is what a model learns.
+    pub fn assistant(content: impl Into<String>) -> Self {
+        Self::new("assistant", content)
+    }
+
+    /// What a tool returned.
+    pub fn tool(content: impl Into<String>) -> Self {
+        Self::new("tool", content)
+    }
+
+    /// Sets what the assistant thought before it answered.
+    #[must_use]
+    pub fn with_reasoning(self, reasoning: impl Into<String>) -> Self {
+        Self { reasoning: Some(reasoning.into()), ..self }
+    }
+
+    /// Names the speaker, or the tool which answers.
+    #[must_use]
+    pub fn with_name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Adds a call of a tool.
+    #[must_use]
+    pub fn with_tool_call(mut self, call: ToolCall) -> Self {
+        self.tool_calls.push(call);
+        self
+    }
+
+    /// Names the call that this turn answers.
+    #[must_use]
+    pub fn with_tool_call_id(self, id: impl Into<String>) -> Self {
+        Self { tool_call_id: Some(id.into()), ..self }
+    }
+
+    /// Keeps an assistant turn as context, without learning it.
+    #[must_use]
+    pub fn untrained(self) -> Self {
+        Self { untrained: true, ..self }
+    }
+
+    /// Whether the turn says nothing and calls nothing.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.content.trim().is_empty() && self.reasoning.is_none() && self.tool_calls.is_empty()
+    }
+}
+
+/// The assistant's call of a tool.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// What the tool's answer refers to.
+    pub id: Option<String>,
+    /// The tool's name.
+    pub name: String,
+    /// The arguments: an object, as chat templates expect, unless the data held something else.
+    pub arguments: Value,
+}
+
+impl ToolCall {
+    /// A call without an id.
+    pub fn new(name: impl Into<String>, arguments: Value) -> Self {
+        Self { id: None, name: name.into(), arguments }
+    }
+
+    /// Sets what the tool's answer refers to.
+    #[must_use]
+    pub fn with_id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+}
+
+impl Serialize for ToolCall {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let function = json!({ "name": self.name, "arguments": self.arguments });
+        match &self.id {
+            Some(id) => json!({ "id": id, "type": "function", "function": function }),
+            None => json!({ "type": "function", "function": function }),
+        }
+        .serialize(serializer)
+    }
 }

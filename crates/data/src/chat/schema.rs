@@ -1,0 +1,149 @@
+use std::fmt;
+
+use emberloom_core::{Error, Result};
+use serde_json::{Map, Value};
+
+use super::fields::{field, kind, list, text};
+use super::{Conversation, Message, turn};
+
+const MESSAGES: &[&str] = &["messages"];
+const CONVERSATIONS: &[&str] = &["conversations", "conversation"];
+const INSTRUCTION: &[&str] = &["instruction", "prompt", "query", "question"];
+const INPUT: &[&str] = &["input", "context"];
+const OUTPUT: &[&str] = &["output", "response", "completion", "answer"];
+const HISTORY: &[&str] = &["history"];
+const SYSTEM: &[&str] = &["system", "system_prompt"];
+const TOOLS: &[&str] = &["tools", "functions"];
+
+/// How the rows of a data set hold conversations: as OpenAI messages, ShareGPT or Alpaca.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ChatSchema {
+    layout: Layout,
+    columns: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Layout {
+    OpenAi,
+    ShareGpt,
+    Alpaca,
+}
+
+impl Layout {
+    /// The columns that tell this layout, each with its synonyms.
+    fn required(self) -> &'static [&'static [&'static str]] {
+        match self {
+            Self::OpenAi => &[MESSAGES],
+            Self::ShareGpt => &[CONVERSATIONS],
+            Self::Alpaca => &[INSTRUCTION, OUTPUT],
+        }
+    }
+
+    fn optional(self) -> &'static [&'static [&'static str]] {
+        match self {
+            Self::OpenAi | Self::ShareGpt => &[SYSTEM, TOOLS],
+            Self::Alpaca => &[INPUT, HISTORY, SYSTEM, TOOLS],
+        }
+    }
+}
+
+impl ChatSchema {
+    /// The schema that these column names tell, in any letter case, or `None` if they hold no chat.
+    ///
+    /// The first match wins: `messages`, then `conversations`, then an instruction with an output.
+    pub fn detect(columns: &[&str]) -> Option<Self> {
+        let among = |names: &[&str], column: &str| {
+            names.iter().any(|name| name.eq_ignore_ascii_case(column.trim()))
+        };
+        let present = |names: &&[&str]| columns.iter().any(|column| among(names, column));
+        let layout = [Layout::OpenAi, Layout::ShareGpt, Layout::Alpaca]
+            .into_iter()
+            .find(|layout| layout.required().iter().all(present))?;
+        let known = [layout.required(), layout.optional()].concat().concat();
+        let columns = columns.iter().filter(|column| among(&known, column));
+        Some(Self { layout, columns: columns.map(|&column| column.to_owned()).collect() })
+    }
+
+    /// Those of the columns given to [`detect`](Self::detect) that a conversation is read from.
+    pub fn columns(&self) -> Vec<String> {
+        self.columns.clone()
+    }
+
+    /// The conversation in `row`, or `None` if all of its turns are empty.
+    ///
+    /// Where rows can differ in their keys, as in JSON, pass the whole row: a key such as `tools`
+    /// is read even if [`detect`](Self::detect) did not see it.
+    pub fn conversation(&self, row: &Map<String, Value>) -> Result<Option<Conversation>> {
+        let mut messages = match self.layout {
+            Layout::OpenAi => column(row, MESSAGES, |turns| turn::read_all(turns, None))?,
+            Layout::ShareGpt => {
+                column(row, CONVERSATIONS, |turns| turn::read_all(turns, Some("user")))?
+            }
+            Layout::Alpaca => alpaca(row)?,
+        };
+        if messages.iter().all(Message::is_blank) {
+            return Ok(None);
+        }
+        let system = column(row, SYSTEM, text)?;
+        if !system.is_empty() && messages[0].role != "system" {
+            messages.insert(0, Message::system(system));
+        }
+        Ok(Some(Conversation::new(messages).with_tools(column(row, TOOLS, turn::read_tools)?)))
+    }
+}
+
+impl fmt::Display for ChatSchema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.layout {
+            Layout::OpenAi => "OpenAI messages",
+            Layout::ShareGpt => "ShareGPT",
+            Layout::Alpaca => "Alpaca",
+        })
+    }
+}
+
+/// Reads the first of the synonyms `names` that holds something.
+fn column<T: Default>(
+    row: &Map<String, Value>,
+    names: &[&str],
+    read: impl FnOnce(&Value) -> Result<T>,
+) -> Result<T> {
+    let Some((name, value)) = field(row, names) else { return Ok(T::default()) };
+    read(value).map_err(|error| error.context(format_args!("`{name}`")))
+}
+
+fn alpaca(row: &Map<String, Value>) -> Result<Vec<Message>> {
+    let mut messages = column(row, HISTORY, history)?;
+    let mut prompt = column(row, INSTRUCTION, |value| side(value, "user"))?;
+    let input = column(row, INPUT, text)?;
+    match prompt.last_mut() {
+        Some(last) if !input.is_empty() => last.content = format!("{}\n\n{input}", last.content),
+        Some(_) => {}
+        None => prompt.push(Message::user(input)),
+    }
+    messages.extend(prompt);
+    let answer = column(row, OUTPUT, |value| side(value, "assistant"))?;
+    messages.extend(if answer.is_empty() { vec![Message::assistant("")] } else { answer });
+    Ok(messages)
+}
+
+/// A prompt or an answer: the content of one turn, or whole turns.
+fn side(value: &Value, role: &str) -> Result<Vec<Message>> {
+    match value.get(0).and_then(|first| first.get("role")) {
+        Some(_) => turn::read_all(value, None),
+        None => Ok(vec![turn::with_content(role, value)?]),
+    }
+}
+
+/// Earlier exchanges, as pairs of a prompt and an answer.
+fn history(value: &Value) -> Result<Vec<Message>> {
+    let mut messages = Vec::new();
+    for pair in list(value)?.iter() {
+        let Some([prompt, answer]) = pair.as_array().map(Vec::as_slice) else {
+            let found = kind(pair);
+            return Err(Error::data(format!("expected [prompt, answer], but found {found}")));
+        };
+        messages.extend([Message::user(text(prompt)?), Message::assistant(text(answer)?)]);
+    }
+    Ok(messages)
+}

@@ -1,0 +1,103 @@
+//! Rows of each chat schema become the same conversations.
+
+use emberloom_core::Result;
+use emberloom_data::chat::{ChatSchema, Conversation, Message, ToolCall};
+use serde_json::{Value, json};
+
+fn read(row: Value) -> Result<Option<Conversation>> {
+    let row = row.as_object().unwrap();
+    let columns: Vec<_> = row.keys().map(String::as_str).collect();
+    ChatSchema::detect(&columns).unwrap().conversation(row)
+}
+
+fn messages(row: Value) -> Vec<Message> {
+    read(row).unwrap().unwrap().messages
+}
+
+#[test]
+fn column_names_tell_the_schema() {
+    let name = |columns: &[&str]| ChatSchema::detect(columns).map(|schema| schema.to_string());
+    assert_eq!(name(&["conversations", "messages"]).unwrap(), "OpenAI messages");
+    assert_eq!(name(&["prompt", "answer", "conversations"]).unwrap(), "ShareGPT");
+    assert_eq!(name(&["text", "Question", "ANSWER"]).unwrap(), "Alpaca");
+    assert_eq!(name(&["text", "prompt"]), None);
+    let schema = ChatSchema::detect(&["id", "Messages", "tools", "input"]).unwrap();
+    assert_eq!(schema.columns(), ["Messages", "tools"]);
+}
+
+#[test]
+fn every_shape_of_a_row_gives_the_same_turns() {
+    let turns = json!([{"content": "a\n\nb"}, {"role": "assistant", "content": "4"}]);
+    let parts = json!([{"type": "text", "text": "a\n"}, {"type": "text", "value": "\nb"}]);
+    for row in [
+        json!({"instruction": "", "prompt": "a", "input": "b", "output": 4}),
+        json!({"prompt": [{"role": "user", "content": "a\n\nb"}], "completion": [turns[1]]}),
+        json!({"conversations": [{"from": "Bob", "value": "a\n\nb"}, {"from": "GPT", "value": "4"}]}),
+        json!({"messages": turns, "tools": null}),
+        json!({"messages": turns.to_string(), "tools": "[]"}),
+        json!({"messages": [turns[0].to_string(), turns[1].to_string()]}),
+        json!({"messages": [{"role": "user", "content": parts, "tool_calls": null}, turns[1]]}),
+    ] {
+        assert_eq!(messages(row), [Message::user("a\n\nb"), Message::assistant("4")]);
+    }
+}
+
+#[test]
+fn every_shape_of_a_tool_call_is_kept() {
+    let call = json!({"name": "f", "arguments": {"x": 1}});
+    let nested = json!({"type": "function", "function": {"name": "f", "arguments": "{\"x\": 1}"}});
+    let expected = [Message::assistant("").with_tool_call(ToolCall::new("f", json!({"x": 1})))];
+    for turn in [
+        json!({"role": "assistant", "tool_calls": [nested]}),
+        json!({"role": "assistant", "content": null, "function_call": call}),
+        json!({"role": "assistant", "content": [{"type": "tool_call", "value": call.to_string()}]}),
+        json!({"from": "function_call", "value": call.to_string()}),
+    ] {
+        let chat = read(json!({"messages": [turn], "tools": "[{\"name\": \"f\"}]"}));
+        let chat = chat.unwrap().unwrap();
+        assert_eq!(chat.messages, expected);
+        assert_eq!(chat.tools, [json!({"type": "function", "function": {"name": "f"}})]);
+    }
+}
+
+#[test]
+fn reasoning_names_weights_history_and_system_prompts_are_kept() {
+    let parts = json!([{"type": "reasoning", "value": "hm"}, {"type": "text", "value": "a"}]);
+    let row = json!({"system": "s", "messages": [
+        {"role": "assistant", "content": parts, "weight": 0},
+        {"role": "tool", "content": {"ok": true}, "name": "f", "tool_call_id": "1"},
+    ]});
+    let expected = [
+        Message::system("s"),
+        Message::assistant("a").with_reasoning("hm").untrained(),
+        Message::tool(r#"{"ok":true}"#).with_name("f").with_tool_call_id("1"),
+    ];
+    assert_eq!(messages(row), expected);
+    let turns = messages(json!({"history": [["a", "b"]], "query": "c", "response": "d"}));
+    assert_eq!(turns.iter().map(|turn| turn.content.as_str()).collect::<String>(), "abcd");
+}
+
+#[test]
+fn an_empty_row_holds_no_conversation() {
+    for row in [
+        json!({"messages": null}),
+        json!({"conversations": []}),
+        json!({"messages": [{"role": "user", "content": null}]}),
+        json!({"instruction": "", "output": null}),
+    ] {
+        assert_eq!(read(row).unwrap(), None);
+    }
+}
+
+#[test]
+fn an_error_names_the_column_the_turn_and_the_cause() {
+    for (turn, cause) in [
+        (json!({"content": [{"type": "image_url"}]}), "`image_url`"),
+        (json!({"speaker": "a", "says": "b"}), "found: speaker, says"),
+        (json!({"role": "assistant", "tool_calls": [{}]}), "no name"),
+        (json!(7), "found a number"),
+    ] {
+        let error = read(json!({"messages": [{"content": "a"}, turn]})).unwrap_err().to_string();
+        assert!(error.starts_with("`messages`: turn 2: ") && error.contains(cause), "{error}");
+    }
+}
