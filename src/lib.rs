@@ -29,8 +29,8 @@ pub use emberloom_compute::{
 };
 pub use emberloom_core::{
     BatchLayout, CollateContext, Collator, Dataset, Error, ErrorKind, Fingerprint,
-    FingerprintBuilder, Layout, PackingScheduler, Plan, Random, Result, Sampler, Seed, Settings,
-    Spans, TokenBatch, TokenSample,
+    FingerprintBuilder, Layout, Pack, PackingScheduler, Plan, Random, Result, Sampler, Seed,
+    Settings, Spans, TokenBatch, TokenSample,
 };
 pub use emberloom_data::*;
 pub use emberloom_distributed::*;

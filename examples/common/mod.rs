@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use emberloom::{
-    Budget, Collator, Dataset, Decay, DeviceChoice, DpBalanced, Loader, PackingCollator,
-    PaddingCollator, Precision, Result, RunLength, RunSettings, Schedule, TokenBatch, TokenSample,
+    Budget, Collator, Dataset, Decay, DeviceChoice, Loader, PackingCollator, PaddingCollator,
+    Precision, Result, RunLength, RunSettings, Schedule, SchedulerChoice, TokenBatch, TokenSample,
 };
 use serde::Serialize;
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -59,9 +59,9 @@ pub(crate) struct Training {
     /// How samples lie in a batch
     #[arg(long, value_enum, default_value_t = Layout::Packed)]
     layout: Layout,
-    /// How a step is divided into micro-batches
-    #[arg(long, value_enum, default_value_t = Scheduler::DpBalanced)]
-    scheduler: Scheduler,
+    /// How a step is divided into micro-batches: dp_balanced or dynamic_cp
+    #[arg(long, value_name = "NAME", default_value_t)]
+    scheduler: SchedulerChoice,
 }
 
 #[derive(Args, Serialize)]
@@ -85,13 +85,6 @@ enum Layout {
     Packed,
     /// Padded, on the plain reference operations
     Padded,
-}
-
-#[derive(Clone, Copy, ValueEnum, Serialize)]
-#[value(rename_all = "snake_case")]
-#[serde(rename_all = "snake_case")]
-enum Scheduler {
-    DpBalanced,
 }
 
 type TokenCollator = Box<dyn Collator<TokenSample, Batch = TokenBatch>>;
@@ -121,12 +114,9 @@ impl Training {
             Layout::Packed => Box::new(PackingCollator),
             Layout::Padded => Box::new(PaddingCollator::new(pad_id)),
         };
-        let scheduler = match self.scheduler {
-            Scheduler::DpBalanced => DpBalanced::new(),
-        };
         Loader::new(dataset, collator, Budget::Tokens(self.tokens_per_step))
             .micro_batch(self.micro_batch_tokens.map(Budget::Tokens))
-            .scheduler(scheduler)
+            .scheduler(self.scheduler)
             .seed(self.seed)
             .workers(self.workers)
             .prefetch(self.prefetch)

@@ -26,7 +26,7 @@ pub use collator::{CollateContext, Collator};
 pub use dataset::Dataset;
 pub use error::{Error, ErrorKind, Result};
 pub use fingerprint::{Fingerprint, FingerprintBuilder};
-pub use plan::{Layout, PackingScheduler, Plan};
+pub use plan::{Layout, Pack, PackingScheduler, Plan};
 pub use sample::TokenSample;
 pub use sampler::Sampler;
 pub use seed::{Random, Seed};

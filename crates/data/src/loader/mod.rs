@@ -54,7 +54,7 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
             dataset: Arc::new(dataset),
             collator: Arc::new(collator),
             sampler: None,
-            scheduler: Arc::new(DpBalanced),
+            scheduler: Arc::new(DpBalanced::new()),
             step,
             micro_batch: None,
             seed: Seed::new(0),

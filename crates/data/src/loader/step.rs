@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use emberloom_core::{CollateContext, Collator, Dataset, Error, Layout, Result, unwind};
+use emberloom_core::{CollateContext, Collator, Dataset, Error, Layout, Pack, Result, unwind};
 
 use super::cutter::{Cut, cost};
 use super::{Budget, Loader};
@@ -40,7 +40,7 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
 
         let mut step =
             LoadedStep { positions: cut.positions, tokens: 0, micro_batches: Vec::new() };
-        for samples in plan.micro_batches(0) {
+        for samples in plan.packs_of(0).map(Pack::samples) {
             let indices: Vec<usize> = samples.iter().map(|&sample| cut.indices[sample]).collect();
             let mut items = Vec::with_capacity(indices.len());
             for &index in &indices {

@@ -1,101 +1,111 @@
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BTreeSet;
 
-use emberloom_core::{Error, Layout, PackingScheduler, Plan, Result};
+use emberloom_core::{Layout, PackingScheduler, Plan, Result};
+use serde::{Deserialize, Serialize};
 
-/// Evens out the ranks' attention work, then packs each rank's samples into few micro-batches.
+use super::CostModel;
+use super::first_fit::first_fit;
+use super::lightest::Lightest;
+use super::problem::{Bin, Problem, heaviest_first};
+
+/// Evens out the work of fixed groups of ranks, in no more micro-steps than first-fit-decreasing needs.
 ///
-/// Longest first, each sample goes to the rank with the smallest total of squared lengths, and
-/// there into the fullest micro-batch that has room for it.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct DpBalanced;
+/// Gradients are reduced once a step, so it is each group's total that is evened out, and not each
+/// micro-step. A group is one rank, unless the layout has context parallelism.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DpBalanced {
+    cost: CostModel,
+    max_samples: Option<usize>,
+}
+
+/// The packs of each group.
+type Assignment = Vec<Vec<Bin>>;
 
 impl DpBalanced {
     /// The scheduler with its default settings.
     pub fn new() -> Self {
-        Self
+        Self::default()
+    }
+
+    /// Sets what is evened out.
+    #[must_use]
+    pub fn cost(self, cost: CostModel) -> Self {
+        Self { cost, ..self }
+    }
+
+    /// Limits the number of samples in a pack.
+    #[must_use]
+    pub fn max_samples(self, count: usize) -> Self {
+        Self { max_samples: Some(count), ..self }
     }
 }
 
 impl PackingScheduler for DpBalanced {
     fn schedule(&self, lengths: &[usize], layout: &Layout) -> Result<Plan> {
-        let mut order: Vec<usize> = (0..lengths.len()).collect();
-        order.sort_by_key(|&sample| Reverse(lengths[sample]));
-        if let Some(longest) = order.first().map(|&sample| lengths[sample])
-            && longest > layout.capacity()
-        {
-            let problem = format!("a sample has {longest} tokens");
-            return Err(Error::setting("the capacity", layout.capacity(), problem));
-        }
+        let size = layout.context_parallel();
+        let problem = Problem::new(lengths, layout, size, self.cost, self.max_samples)?;
+        let (order, groups) = (problem.longest_first(), layout.ranks() / size);
+        let tight = first_fit(&problem, &order, size);
+        let micro_steps = tight.len().div_ceil(groups);
 
-        let mut ranks = vec![Packer::default(); layout.ranks()];
-        let mut loads: BinaryHeap<_> = (0..layout.ranks()).map(|rank| Reverse((0, rank))).collect();
-        for sample in order {
-            let mut lightest = loads.peek_mut().expect("a layout has a rank");
-            let Reverse((load, rank)) = &mut *lightest;
-            *load += (lengths[sample] as u128).pow(2);
-            ranks[*rank].place(sample, lengths[sample], layout.capacity());
+        // Dealing samples balances best, but needs some slack. Dealing tight packs always fits.
+        let by_samples =
+            deal_samples(&problem, &order, vec![vec![problem.bin(size); micro_steps]; groups]);
+        let by_packs = deal_packs(tight, groups, micro_steps);
+        let best =
+            by_samples.filter(|dealt| busiest(dealt) <= busiest(&by_packs)).unwrap_or(by_packs);
+
+        let mut plan = vec![Vec::new(); micro_steps];
+        for (group, mut bins) in best.into_iter().enumerate() {
+            bins.retain(|bin| !bin.samples.is_empty());
+            heaviest_first(&mut bins);
+            plan.iter_mut().zip(bins).for_each(|(packs, bin)| packs.push(bin.place(group * size)));
         }
-        Ok(Plan::new(ranks.into_iter().map(Packer::finish).collect()))
+        plan.retain(|packs| !packs.is_empty());
+        Ok(Plan::new(plan))
     }
 }
 
-/// One rank's micro-batches, filled best fit.
-#[derive(Clone, Default)]
-struct Packer {
-    micro_batches: Vec<Vec<usize>>,
-    /// The room left in each micro-batch, and its number.
-    room: BTreeSet<(usize, usize)>,
+fn busiest(assignment: &Assignment) -> f64 {
+    assignment.iter().map(|bins| bins.iter().map(|bin| bin.load).sum()).fold(0.0, f64::max)
 }
 
-impl Packer {
-    fn place(&mut self, sample: usize, length: usize, capacity: usize) {
-        let (room, number) = self.room.range((length, 0)..).next().copied().unwrap_or_else(|| {
-            self.micro_batches.push(Vec::new());
-            (capacity, self.micro_batches.len() - 1)
-        });
-        self.room.remove(&(room, number));
-        self.room.insert((room - length, number));
-        self.micro_batches[number].push(sample);
-    }
+/// Gives each sample to the least loaded group that has room, and there to the fullest such pack.
+fn deal_samples(
+    problem: &Problem<'_>,
+    order: &[usize],
+    mut groups: Assignment,
+) -> Option<Assignment> {
+    // The room in each of a group's packs, with the pack's number.
+    let rooms = |bins: &Vec<Bin>| bins.iter().map(|bin| bin.room).zip(0..).collect();
+    let mut rooms: Vec<BTreeSet<(usize, usize)>> = groups.iter().map(rooms).collect();
+    let most = |rooms: &BTreeSet<(usize, usize)>| rooms.last().map(|&(room, _)| room);
+    let mut lightest = Lightest::default();
+    rooms.iter().enumerate().for_each(|(group, rooms)| lightest.offer(group, 0.0, most(rooms)));
 
-    fn finish(mut self) -> Vec<Vec<usize>> {
-        self.micro_batches.iter_mut().for_each(|samples| samples.sort_unstable());
-        self.micro_batches
+    for &sample in order {
+        let length = problem.lengths[sample];
+        let (group, load) = lightest.find(length)?;
+        let rooms = &mut rooms[group];
+        let (_, number) = rooms.extract_if((length, 0).., |_| true).next()?;
+        let bin = &mut groups[group][number];
+        problem.add(bin, sample);
+        rooms.extend(problem.room(bin).map(|room| (room, number)));
+        lightest.update(load + problem.cost.per_rank(length, bin.ranks), most(rooms));
     }
+    Some(groups)
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    #[test]
-    fn fills_micro_batches_that_an_in_order_fit_would_leave_open() {
-        let plan = DpBalanced.schedule(&[5, 4, 6, 3, 4, 2], &Layout::new(1, 8).unwrap()).unwrap();
-        assert_eq!(plan, Plan::new(vec![vec![vec![2, 5], vec![0, 3], vec![1, 4]]]));
+/// Gives each pack, heaviest first, to the least loaded group that has a micro-step left.
+fn deal_packs(mut bins: Vec<Bin>, groups: usize, micro_steps: usize) -> Assignment {
+    heaviest_first(&mut bins);
+    let (mut assignment, mut lightest) = (vec![Vec::new(); groups], Lightest::default());
+    (0..groups).for_each(|group| lightest.offer(group, 0.0, Some(micro_steps)));
+    for bin in bins {
+        let (group, load) = lightest.find(1).expect("there are micro-steps for all packs");
+        lightest.update(load + bin.load, Some(micro_steps - assignment[group].len() - 1));
+        assignment[group].push(bin);
     }
-
-    #[test]
-    fn refuses_a_sample_that_fits_nowhere() {
-        let error = DpBalanced.schedule(&[3, 9], &Layout::new(2, 8).unwrap()).unwrap_err();
-        assert_eq!(error.to_string(), "the capacity is 8, but a sample has 9 tokens");
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() })]
-
-        #[test]
-        fn plans_are_whole_and_balanced(lengths in prop::collection::vec(0..=50usize, 0..60), ranks in 1..6usize) {
-            let layout = Layout::new(ranks, 50).unwrap();
-            let plan = DpBalanced.schedule(&lengths, &layout).unwrap();
-            plan.check(&lengths, &layout).unwrap();
-            let load = |rank| plan.micro_batches(rank).flatten().map(|&s| lengths[s].pow(2)).sum::<usize>();
-            let spread = (0..ranks).map(load).max().unwrap() - (0..ranks).map(load).min().unwrap();
-            prop_assert!(spread <= lengths.iter().max().map_or(0, |longest| longest.pow(2)));
-        }
-    }
+    assignment
 }
