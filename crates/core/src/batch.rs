@@ -36,7 +36,10 @@ impl Spans {
     /// Samples of these lengths, each padded at its end to the longest.
     pub fn padded(lengths: impl IntoIterator<Item = usize>) -> Self {
         let lengths: Vec<usize> = lengths.into_iter().collect();
-        let stride = lengths.iter().copied().max().unwrap_or(0);
+        Self::strided(&lengths, lengths.iter().copied().max().unwrap_or(0))
+    }
+
+    fn strided(lengths: &[usize], stride: usize) -> Self {
         let place = |(sample, length)| sample * stride..sample * stride + length;
         let ranges = lengths.iter().enumerate().map(place).collect();
         Self { ranges, rows: lengths.len() * stride, layout: BatchLayout::Padded }
@@ -91,14 +94,20 @@ impl TokenBatch {
         Self::fill(samples, Spans::padded(samples.iter().map(TokenSample::len)), pad_id)
     }
 
+    /// The samples, each padded to `length` tokens with `pad_id`. A longer one is an error.
+    pub fn padded_to(samples: &[TokenSample], pad_id: u32, length: usize) -> Result<Self> {
+        let lengths: Vec<usize> = samples.iter().map(TokenSample::len).collect();
+        if let Some(longer) = lengths.iter().find(|&&tokens| tokens > length) {
+            let problem = format!("a sample has {longer} tokens");
+            return Err(Error::setting("the padded length", length, problem));
+        }
+        check_rows(samples.len() as u128 * length as u128)?;
+        Self::fill(samples, Spans::strided(&lengths, length), pad_id)
+    }
+
     fn fill(samples: &[TokenSample], spans: Spans, pad_id: u32) -> Result<Self> {
         let rows = spans.rows();
-        if i32::try_from(rows).is_err() {
-            return Err(Error::data(format!(
-                "a batch has {rows} tokens; the limit is {}",
-                i32::MAX
-            )));
-        }
+        check_rows(rows as u128)?;
         let mut tokens = vec![pad_id; rows];
         let mut positions = vec![0; rows];
         let mut targets = vec![None; rows];
@@ -152,6 +161,14 @@ impl TokenBatch {
     pub fn spans(&self) -> &Spans {
         &self.spans
     }
+}
+
+/// Devices index rows with 32 bits.
+fn check_rows(rows: u128) -> Result<()> {
+    if i32::try_from(rows).is_err() {
+        return Err(Error::data(format!("a batch has {rows} tokens; the limit is {}", i32::MAX)));
+    }
+    Ok(())
 }
 
 #[cfg(test)]
