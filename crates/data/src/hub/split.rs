@@ -1,0 +1,147 @@
+//! Which of a data set's files make up a split: those that its card names, or else by their names.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashSet};
+
+use emberloom_core::{Error, Result};
+use glob::{MatchOptions, Pattern};
+
+use super::card::Config;
+use super::listing::{Listing, RemoteFile};
+
+/// The best first.
+const FORMATS: [&str; 9] =
+    ["parquet", "arrow", "jsonl", "ndjson", "json", "csv", "tsv", "smi", "txt"];
+const NOT_DATA: [&str; 7] = [
+    "config.json",
+    "dataset_dict.json",
+    "dataset_info.json",
+    "dataset_infos.json",
+    "license.txt",
+    "requirements.txt",
+    "state.json",
+];
+const KEYWORDS: [(&str, &[&str]); 3] = [
+    ("train", &["train", "training"]),
+    ("validation", &["validation", "valid", "dev", "val"]),
+    ("test", &["test", "testing", "eval", "evaluation"]),
+];
+
+/// A file, and its path below the config's folder.
+type Candidate<'a> = (&'a str, &'a RemoteFile);
+
+pub(super) fn select<'a>(
+    listing: &'a Listing,
+    config: Option<&str>,
+    split: Option<&str>,
+) -> Result<Vec<&'a RemoteFile>> {
+    let (config, split) = (Config::choose(&listing.configs, config)?, split.unwrap_or("train"));
+    let prefix = config.prefix();
+    let candidates: Vec<Candidate> = (listing.files.iter().filter(|file| is_data(&file.path)))
+        .filter_map(|file| Some((file.path.strip_prefix(&prefix)?, file)))
+        .collect();
+    if candidates.is_empty() {
+        let place = if prefix.is_empty() { String::new() } else { format!(" under {prefix}") };
+        return Err(Error::data(format!(
+            "it has no data files{place}, which would end in one of {FORMATS:?}, perhaps with .gz \
+             or .zst; a loading script is never run"
+        )));
+    }
+    match &config.patterns()[..] {
+        [] => by_names(&candidates, split).map(in_one_format),
+        patterns => by_patterns(&candidates, patterns, split),
+    }
+}
+
+/// The rank in `FORMATS` of a file's extension, less that of its compression.
+pub(super) fn format_of(path: &str) -> Option<usize> {
+    let path = path.to_lowercase();
+    let plain = [".gz", ".zst", ".zstd"].into_iter().find_map(|end| path.strip_suffix(end));
+    let (_, extension) = plain.unwrap_or(&path).rsplit_once('.')?;
+    FORMATS.iter().position(|&format| format == extension)
+}
+
+fn is_data(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
+    format_of(path).is_some()
+        && !NOT_DATA.contains(&name.as_str())
+        && !name.starts_with("readme.")
+        && !path.split('/').any(|part| part.starts_with('.') || part.starts_with("__"))
+}
+
+fn by_patterns<'a>(
+    candidates: &[Candidate<'a>],
+    patterns: &[(&str, &str)],
+    split: &str,
+) -> Result<Vec<&'a RemoteFile>> {
+    let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+    let mut files = Vec::new();
+    for (_, glob) in patterns.iter().filter(|(name, _)| *name == split) {
+        let bad = |problem: &str| Error::data(format!("its card names {glob}, but {problem}"));
+        let pattern = Pattern::new(glob).map_err(|cause| bad(cause.msg))?;
+        let before = files.len();
+        let matches = candidates.iter().filter(|(path, _)| pattern.matches_with(path, options));
+        files.extend(matches.map(|&(_, file)| file));
+        if files.len() == before {
+            return Err(bad("no data file in a known format matches that"));
+        }
+    }
+    let mut seen = HashSet::new();
+    files.retain(|file| seen.insert(file.path.as_str()));
+    if files.is_empty() {
+        return Err(no_such_split(split, patterns.iter().map(|&(name, _)| name)));
+    }
+    Ok(files)
+}
+
+/// The first rule that gives any file a split decides for all, as in the `datasets` library.
+fn by_names<'a>(candidates: &[Candidate<'a>], split: &str) -> Result<Vec<&'a RemoteFile>> {
+    let rules: [fn(&str) -> Option<&str>; 4] = [
+        shard_split,
+        |path| keyword_split(path.rsplit_once('/')?.0),
+        |path| keyword_split(path.rsplit('/').next()?),
+        |_| Some("train"),
+    ];
+    let label = |rule: fn(&str) -> Option<&str>| -> Vec<(&str, &RemoteFile)> {
+        candidates.iter().filter_map(|&(path, file)| Some((rule(path)?, file))).collect()
+    };
+    let labelled = rules.into_iter().map(label).find(|files| !files.is_empty()).unwrap_or_default();
+    let files: Vec<_> =
+        labelled.iter().filter(|(name, _)| *name == split).map(|&(_, file)| file).collect();
+    if files.is_empty() {
+        return Err(no_such_split(split, labelled.iter().map(|&(name, _)| name)));
+    }
+    Ok(files)
+}
+
+/// The `name` of `data/name-00000-of-00002.parquet`.
+fn shard_split(path: &str) -> Option<&str> {
+    let (split, number) = path.strip_prefix("data/")?.split_once("-of-")?.0.rsplit_once('-')?;
+    let numbered = number.len() == 5 && number.bytes().all(|byte| byte.is_ascii_digit());
+    (numbered && !split.contains('/')).then_some(split)
+}
+
+/// The split of the last word of `text` that names one.
+fn keyword_split(text: &str) -> Option<&'static str> {
+    text.to_lowercase().rsplit(|c: char| !c.is_alphabetic()).find_map(|word| {
+        KEYWORDS.iter().find(|(_, words)| words.contains(&word)).map(|&(split, _)| split)
+    })
+}
+
+/// Keeps the commonest format, since the others tend to be copies or notes.
+fn in_one_format(mut files: Vec<&RemoteFile>) -> Vec<&RemoteFile> {
+    let count = |format| files.iter().filter(|file| format_of(&file.path) == Some(format)).count();
+    let best = (0..FORMATS.len()).min_by_key(|&format| Reverse(count(format)));
+    let others: Vec<_> = files.extract_if(.., |file| format_of(&file.path) != best).collect();
+    if let Some(first) = others.first() {
+        let (count, path) = (others.len(), &first.path);
+        tracing::warn!("left out {count} of the split's files for their format, such as {path}");
+    }
+    files
+}
+
+fn no_such_split<'a>(split: &str, splits: impl Iterator<Item = &'a str>) -> Error {
+    let splits = Vec::from_iter(BTreeSet::from_iter(splits));
+    let problem = format!("it must be one of {splits:?}, as in `owner/name:config:split`");
+    Error::setting("the split", split, problem)
+}
