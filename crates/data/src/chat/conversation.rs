@@ -23,6 +23,36 @@ impl Conversation {
     pub fn with_tools(self, tools: impl IntoIterator<Item = Value>) -> Self {
         Self { tools: tools.into_iter().collect(), ..self }
     }
+
+    /// Applies `edit` to all the text that a template may write.
+    pub(super) fn edit_text(&mut self, edit: &dyn Fn(&mut String)) {
+        for Message { role, content, reasoning, name, tool_calls, tool_call_id, .. } in
+            &mut self.messages
+        {
+            [role, content].into_iter().chain(reasoning).chain(name).for_each(edit);
+            tool_call_id.iter_mut().for_each(edit);
+            for ToolCall { id, name, arguments } in tool_calls {
+                id.iter_mut().chain([name]).for_each(edit);
+                edit_json(arguments, edit);
+            }
+        }
+        self.tools.iter_mut().for_each(|tool| edit_json(tool, edit));
+    }
+}
+
+fn edit_json(value: &mut Value, edit: &dyn Fn(&mut String)) {
+    match value {
+        Value::String(text) => edit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| edit_json(item, edit)),
+        Value::Object(entries) => {
+            for (mut key, mut value) in std::mem::take(entries) {
+                edit(&mut key);
+                edit_json(&mut value, edit);
+                entries.insert(key, value);
+            }
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
 }
 
 /// One turn of a [`Conversation`].
@@ -113,7 +143,7 @@ impl Message {
     }
 
     /// Whether the turn says nothing and calls nothing.
-    pub(crate) fn is_blank(&self) -> bool {
+    pub(super) fn is_blank(&self) -> bool {
         self.content.trim().is_empty() && self.reasoning.is_none() && self.tool_calls.is_empty()
     }
 }

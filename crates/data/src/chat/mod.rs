@@ -1,9 +1,20 @@
 //! Conversations: how they are found in rows, and how they become tokens.
+//!
+//! A [`ChatSchema`] reads a row as a [`Conversation`], and an [`HfTokenizer`](crate::HfTokenizer)
+//! writes that with its chat template.
 
 mod conversation;
 mod fields;
+mod jinja;
+mod python;
 mod schema;
+mod template;
+mod train_on;
+mod transcript;
 mod turn;
 
 pub use conversation::{Conversation, Message, ToolCall};
 pub use schema::ChatSchema;
+pub(crate) use template::ChatTemplate;
+pub use train_on::TrainOn;
+pub(crate) use transcript::Transcript;

@@ -6,7 +6,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::format::VERSION;
-use crate::{TextSource, TokenStore, Tokenizer};
+use super::text_records::TextRecords;
+use crate::{RecordSource, TextSource, TokenStore, Tokenizer};
 
 /// A folder of token stores, named by the data and the tokenizer that made them.
 ///
@@ -33,14 +34,23 @@ impl TokenCache {
         source: &impl TextSource,
         tokenizer: &impl Tokenizer,
     ) -> Result<TokenStore> {
+        self.store_records(&TextRecords(source), tokenizer)
+    }
+
+    /// As [`store`](Self::store), for texts and chats: see [`TokenStore::build_records`].
+    pub fn store_records(
+        &self,
+        source: &(impl RecordSource + ?Sized),
+        tokenizer: &impl Tokenizer,
+    ) -> Result<TokenStore> {
         let mut key = Fingerprint::builder();
-        key.number(VERSION.into()).part(source.content_id()?).part(tokenizer.fingerprint());
+        key.number(VERSION.into()).part(source.records_id()?).part(tokenizer.fingerprint());
         let path = self.folder.join(format!("{}.tokens", key.finish()));
         TokenStore::open(&path).or_else(|error| {
             if path.exists() {
                 tracing::warn!("tokenizing again: {error}");
             }
-            TokenStore::build(&path, source, tokenizer)
+            TokenStore::build_records(&path, source, tokenizer)
         })
     }
 

@@ -5,10 +5,13 @@
 //! version   u32
 //! tokens    `id_bytes` each, sample after sample
 //! ends      u64 for each sample: the number of tokens up to its end
+//! mask      if `masked`, a bit for each token, lowest first: whether it is trained
 //! summary   JSON
 //! length    u64: that of the summary
 //! checksum  32 hex digits: the fingerprint of everything before it
 //! ```
+//!
+//! Version 1 is the same without masks.
 
 use emberloom_core::Fingerprint;
 use serde::{Deserialize, Serialize};
@@ -16,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::Skipped;
 
 pub(super) const MAGIC: &[u8; 8] = b"EMBERTOK";
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 pub(super) const HEADER_BYTES: usize = MAGIC.len() + size_of::<u32>();
 pub(super) const CHECKSUM_BYTES: usize = 32;
 
@@ -26,9 +29,22 @@ pub(super) struct Summary {
     pub(super) samples: usize,
     pub(super) tokens: usize,
     pub(super) longest: usize,
+    #[serde(default)]
+    pub(super) masked: bool,
     pub(super) skipped: Skipped,
+    #[serde(default)]
+    pub(super) omitted: Skipped,
     /// Covers the tokenizer and the samples, and not the files that they came from.
     pub(super) fingerprint: Fingerprint,
+}
+
+impl Summary {
+    /// The size of all that lies between the header and the summary.
+    pub(super) fn section_bytes(&self) -> Option<usize> {
+        let ids = self.tokens.checked_mul(self.id_bytes)?;
+        let ends = self.samples.checked_mul(size_of::<u64>())?;
+        ids.checked_add(ends)?.checked_add(if self.masked { self.tokens.div_ceil(8) } else { 0 })
+    }
 }
 
 /// The fewest bytes that hold every id.

@@ -1,5 +1,8 @@
+mod builder;
 mod cache;
 mod format;
+mod mask;
+mod text_records;
 mod writer;
 
 use std::fs::File;
@@ -12,11 +15,12 @@ use memmap2::Mmap;
 
 pub use self::cache::TokenCache;
 use self::format::{CHECKSUM_BYTES, HEADER_BYTES, MAGIC, Summary, VERSION};
-use crate::{Skipped, TextSource, Tokenizer};
+use self::text_records::TextRecords;
+use crate::{RecordSource, Skipped, TextSource, Tokenizer};
 
 /// Tokenized samples in a memory-mapped file. Clones share the map.
 ///
-/// [`TokenCache::store`] builds one only when it has to.
+/// [`TokenCache::store`] and [`TokenCache::store_records`] build one only when they have to.
 #[derive(Clone, Debug)]
 pub struct TokenStore {
     path: PathBuf,
@@ -31,7 +35,19 @@ impl TokenStore {
         source: &impl TextSource,
         tokenizer: &impl Tokenizer,
     ) -> Result<Self> {
-        writer::write(path.as_ref(), source, tokenizer)?;
+        Self::build_records(path, &TextRecords(source), tokenizer)
+    }
+
+    /// As [`build`](Self::build), for texts and chats. The samples of chats carry their masks.
+    ///
+    /// A record that the tokenizer [skips](crate::Encoded::skip), or in which nothing is trained,
+    /// is [counted](Self::skipped). If that leaves no sample, it is an error.
+    pub fn build_records(
+        path: impl AsRef<Path>,
+        source: &(impl RecordSource + ?Sized),
+        tokenizer: &impl Tokenizer,
+    ) -> Result<Self> {
+        builder::build(path.as_ref(), source, tokenizer)?;
         Self::open(path)
     }
 
@@ -64,16 +80,23 @@ impl TokenStore {
         self.summary.longest
     }
 
-    /// What the source passed over when the store was built.
+    /// The records that the source or the tokenizer passed over when the store was built.
     pub fn skipped(&self) -> &Skipped {
         &self.summary.skipped
     }
 
-    /// The ids and the samples' ends.
-    fn sections(&self) -> (&[u8], &[[u8; 8]]) {
+    /// The parts of records that the tokenizer left out, such as tool calls that the chat template
+    /// does not render.
+    pub fn omitted(&self) -> &Skipped {
+        &self.summary.omitted
+    }
+
+    /// The ids, the samples' ends, and what follows them, which starts with the mask.
+    fn sections(&self) -> (&[u8], &[[u8; 8]], &[u8]) {
         let (ids, rest) =
             self.map[HEADER_BYTES..].split_at(self.summary.tokens * self.summary.id_bytes);
-        (ids, &rest.as_chunks().0[..self.summary.samples])
+        let (ends, rest) = rest.split_at(self.summary.samples * size_of::<u64>());
+        (ids, ends.as_chunks().0, rest)
     }
 
     fn range(&self, index: usize) -> Option<Range<usize>> {
@@ -92,12 +115,17 @@ impl Dataset for TokenStore {
     fn get(&self, index: usize) -> Result<TokenSample> {
         let range = self.range(index).ok_or_else(|| Error::index(index, self.len()))?;
         let width = self.summary.id_bytes;
-        let bytes = &self.sections().0[range.start * width..range.end * width];
-        Ok(TokenSample::new(match width {
+        let (ids, _, bits) = self.sections();
+        let bytes = &ids[range.start * width..range.end * width];
+        let tokens = match width {
             1 => bytes.iter().map(|&id| id.into()).collect(),
             2 => bytes.as_chunks().0.iter().map(|&id| u16::from_le_bytes(id).into()).collect(),
             _ => bytes.as_chunks().0.iter().map(|&id| u32::from_le_bytes(id)).collect(),
-        }))
+        };
+        match self.summary.masked.then(|| mask::read(bits, range)) {
+            Some(trained) if trained.contains(&false) => TokenSample::with_mask(tokens, trained),
+            _ => Ok(TokenSample::new(tokens)),
+        }
     }
 
     fn length(&self, index: usize) -> Option<usize> {
@@ -125,8 +153,7 @@ fn verify(file: &[u8]) -> Result<Summary> {
         let (content, length) = content.split_last_chunk()?;
         let start = content.len().checked_sub(u64::from_le_bytes(*length) as usize)?;
         let summary: Summary = serde_json::from_slice(&content[start..]).ok()?;
-        let sections = summary.tokens * summary.id_bytes + summary.samples * size_of::<u64>();
-        (HEADER_BYTES + sections == start).then_some(summary)
+        (summary.section_bytes()? == start.checked_sub(HEADER_BYTES)?).then_some(summary)
     };
     summary().ok_or_else(|| Error::data("the token store is damaged or cut short; build it again"))
 }

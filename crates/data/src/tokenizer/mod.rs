@@ -1,0 +1,38 @@
+mod encoded;
+mod files;
+mod hf;
+mod pipeline;
+mod special;
+
+use emberloom_core::{Error, Fingerprint, Result};
+
+pub use self::encoded::Encoded;
+pub(crate) use self::encoded::Rejection;
+pub use self::hf::HfTokenizer;
+pub(crate) use self::special::{MARKS, SpecialTokens, unused_marks};
+use crate::Record;
+
+/// Turns a record into the ids of one sample.
+pub trait Tokenizer: Send + Sync {
+    /// The ids of `text`, start and end tokens included. No character may be dropped.
+    fn encode(&self, text: &str) -> Result<Vec<u32>>;
+
+    /// A number above every id.
+    fn vocab_size(&self) -> usize;
+
+    /// A value that changes whenever [`encode`](Self::encode) or
+    /// [`encode_record`](Self::encode_record) would give another result.
+    fn fingerprint(&self) -> Fingerprint;
+
+    /// What a [`TokenStore`](crate::TokenStore) keeps of `record`. An error stops its building.
+    ///
+    /// By default, all of a text is trained, and a chat is an error.
+    fn encode_record(&self, record: &Record) -> Result<Encoded> {
+        match record {
+            Record::Text(text) => self.encode(text).map(Encoded::new),
+            Record::Chat(_) => Err(Error::data(
+                "this is a chat, but the tokenizer reads only plain text; use an HfTokenizer",
+            )),
+        }
+    }
+}
