@@ -4,14 +4,18 @@ use emberloom_core::{Error, Fingerprint, Result};
 
 use super::column::{self, Column, is_comment, is_missing};
 use super::lexer::{self, is_spelled_like_smiles};
-use crate::source::{Dialect, Input, Row, Rows, list_files};
+use super::structured;
+use crate::source::{Dialect, FileFormat, Input, Row, Rows, list_files};
 use crate::{Skipped, TextSource};
 
-const EXTENSIONS: [&str; 5] = ["smi", "smiles", "txt", "csv", "tsv"];
+const EXTENSIONS: [&str; 10] =
+    ["smi", "smiles", "txt", "csv", "tsv", "jsonl", "ndjson", "parquet", "arrow", "feather"];
 /// Raise it when the same file would give other records, so that cached tokens are made again.
 const READER_VERSION: u64 = 2;
+pub(super) const NO_MOLECULE: &str = "rows without a molecule";
 
-/// The molecules in `.smi`, `.txt`, `.csv` and `.tsv` files, gzipped or not.
+/// The molecules in `.smi`, `.txt`, `.csv`, `.tsv` and JSON files, each plain, gzip or zstd, and
+/// in Parquet and Arrow files.
 ///
 /// The separator, the header and the column are found from the content. A molecule ends at the
 /// first white space, as in RDKit. Molecules are not checked or changed.
@@ -49,9 +53,15 @@ impl TextSource for SmilesFiles {
         let mut skipped = self.unlisted.clone();
         let mut molecules = 0;
         for input in &self.inputs {
-            match column::find(input, self.column.as_deref())? {
-                Some(column) => molecules += read_file(input, &column, sink, &mut skipped)?,
-                None => skipped.count("empty files"),
+            let wanted = self.column.as_deref();
+            match FileFormat::of(input)? {
+                format @ (FileFormat::Json | FileFormat::Parquet | FileFormat::Arrow) => {
+                    molecules += structured::read(input, format, wanted, sink, &mut skipped)?;
+                }
+                _ => match column::find(input, wanted)? {
+                    Some(column) => molecules += read_file(input, &column, sink, &mut skipped)?,
+                    None => skipped.count("empty files"),
+                },
             }
             input.check_unchanged()?;
         }
@@ -70,7 +80,7 @@ impl TextSource for SmilesFiles {
         builder.bytes("smiles").number(READER_VERSION).number(self.unlisted.total());
         builder.number(self.column.is_some().into()).bytes(self.column.as_deref().unwrap_or(""));
         for input in &self.inputs {
-            builder.part(input.content()).bytes(input.extension());
+            builder.part(input.content()?).bytes(input.extension());
         }
         Ok(builder.finish())
     }
@@ -159,16 +169,17 @@ fn classify<'a>(row: &'a Row, column: &Column) -> Result<Content<'a>> {
             return Err(Error::data("the molecule has spaces between its tokens; remove them"));
         }
     }
+    Ok(checked(text)?.map_or(Content::Skip(NO_MOLECULE), Content::Molecule))
+}
+
+/// `text` as a molecule, or `None` if it stands for a missing value.
+pub(super) fn checked(text: &str) -> Result<Option<&str>> {
     if let Some(odd) = text.chars().find(|&c| c.is_control() || c == char::REPLACEMENT_CHARACTER) {
         return Err(Error::data(format!(
             "the molecule holds the character {odd:?}; the file may be damaged"
         )));
     }
-    Ok(if is_missing(text.as_bytes()) {
-        Content::Skip("rows without a molecule")
-    } else {
-        Content::Molecule(text)
-    })
+    Ok(Some(text).filter(|text| !is_missing(text.as_bytes())))
 }
 
 /// Whether a later line of `cell` is a row with a molecule, as when two stray quotes pair up.

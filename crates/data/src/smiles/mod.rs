@@ -4,6 +4,7 @@ mod column;
 mod files;
 mod lexer;
 mod quality;
+mod structured;
 mod synthetic;
 mod tokenizer;
 mod tokenizer_json;

@@ -3,95 +3,135 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use emberloom_core::{Error, Fingerprint, Result};
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use tempfile::NamedTempFile;
-use walkdir::{DirEntry, WalkDir};
 
-use super::Skipped;
-
-const GZIP: &[u8] = b"\x1f\x8b";
-const NOT_TEXT: [(&[u8], &str); 8] = [
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd"),
-    (b"\xfd7zXZ", "compressed with xz"),
-    (b"BZh", "compressed with bzip2"),
-    (b"PK\x03\x04", "a zip archive or a spreadsheet"),
-    (b"PAR1", "a Parquet file"),
-    (b"ARROW1", "an Arrow file"),
-    (b"\xff\xfe\0\0", "UTF-32 text"),
-    (b"version https://git-lfs", "a Git LFS pointer, not the file that it points to"),
+const COMPRESSED: [&str; 4] = [".gz", ".gzip", ".zst", ".zstd"];
+/// The window of `zstd --long=31`, with which large dumps are published.
+const ZSTD_LONG_WINDOW: u32 = if usize::BITS < 64 { 30 } else { 31 };
+const NOT_TEXT: [(&[u8], &str); 7] = [
+    (b"\xfd7zXZ", "compressed with xz; unpack it, or use gzip or zstd"),
+    (b"BZh", "compressed with bzip2; unpack it, or use gzip or zstd"),
+    (b"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as CSV"),
+    (b"PAR1\x15", "a Parquet file inside gzip or zstd; unpack it"),
+    (b"ARROW1\0", "an Arrow file inside gzip or zstd; unpack it"),
+    (b"\xff\xfe\0\0", "UTF-32 text; save it as UTF-8"),
+    (b"version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"),
 ];
 
 /// A file that can be read many times, with the same content each time.
 #[derive(Debug)]
 pub(crate) struct Input {
     path: PathBuf,
-    /// A copy of a pipe, which can be read only once.
+    /// A copy of what can be read only once, such as a pipe.
     spool: Option<NamedTempFile>,
     stamp: (u64, Option<SystemTime>),
-    content: Fingerprint,
+    content: OnceLock<Fingerprint>,
 }
 
 impl Input {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let open = || {
             let mut file = File::open(path)?;
-            let mut spool = None;
-            if !file.metadata()?.is_file() {
-                let copy = spool.insert(NamedTempFile::new()?);
-                io::copy(&mut file, copy)?;
-                file = copy.reopen()?;
+            let metadata = file.metadata()?;
+            if metadata.is_file() {
+                return Ok(Self::new(path, None, &metadata));
             }
-            let stamp = stamp(&file.metadata()?);
-            let mut content = Fingerprint::builder();
-            io::copy(&mut BufReader::with_capacity(1 << 16, file), &mut content)?;
-            Ok(Self { path: path.to_owned(), spool, stamp, content: content.finish() })
+            let mut copy = NamedTempFile::new()?;
+            io::copy(&mut file, &mut copy)?;
+            Self::spooled(path, copy)
         };
         open().map_err(|error| Error::io("read", path, error))
+    }
+
+    /// A temporary file that messages call `name`.
+    pub(super) fn spooled(name: &Path, spool: NamedTempFile) -> io::Result<Self> {
+        let metadata = spool.as_file().metadata()?;
+        Ok(Self::new(name, Some(spool), &metadata))
+    }
+
+    fn new(path: &Path, spool: Option<NamedTempFile>, metadata: &fs::Metadata) -> Self {
+        Self { path: path.to_owned(), spool, stamp: stamp(metadata), content: OnceLock::new() }
     }
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
-    pub(crate) fn content(&self) -> Fingerprint {
-        self.content
+    /// The hash of the stored bytes, which are read for it once.
+    pub(crate) fn content(&self) -> Result<Fingerprint> {
+        if let Some(&content) = self.content.get() {
+            return Ok(content);
+        }
+        let mut content = Fingerprint::builder();
+        io::copy(&mut BufReader::with_capacity(1 << 16, self.file()?), &mut content)
+            .map_err(|error| self.unreadable(error))?;
+        self.check_unchanged()?;
+        Ok(*self.content.get_or_init(|| content.finish()))
     }
 
-    /// The extension in lower case, less any `.gz`.
+    /// The extension in lower case, less that of a compression.
     pub(crate) fn extension(&self) -> String {
         extension(&self.path)
     }
 
+    /// The bytes as they are stored.
+    pub(super) fn file(&self) -> Result<File> {
+        File::open(self.stored_at()).map_err(|error| self.unreadable(error))
+    }
+
+    /// The first bytes and all the bytes, out of any gzip or zstd.
+    pub(super) fn unpacked(&self) -> Result<(Vec<u8>, Box<dyn Read>)> {
+        let unpack = |file| {
+            let (head, reader) = peek(file)?;
+            match head[..] {
+                [0x1f, 0x8b, ..] => peek(MultiGzDecoder::new(reader)),
+                // The second is a frame that decoders pass over, with which `pzstd` starts.
+                [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                    let mut decoder = zstd::Decoder::new(reader)?;
+                    decoder.window_log_max(ZSTD_LONG_WINDOW)?;
+                    peek(decoder)
+                }
+                _ => Ok((head, reader)),
+            }
+        };
+        unpack(self.file()?).map_err(|error| self.error_at(1, error))
+    }
+
     /// The text, with UTF-16 turned into UTF-8 and no byte-order mark. Other bytes pass unchanged.
     pub(crate) fn text(&self) -> Result<impl BufRead + use<>> {
-        let failed = |error| Error::io("read", &self.path, error);
-        let (mut head, mut reader) =
-            peek(File::open(self.stored_at()).map_err(failed)?).map_err(failed)?;
-        if head.starts_with(GZIP) {
-            (head, reader) = peek(MultiGzDecoder::new(reader)).map_err(failed)?;
-        }
+        self.text_in(None)
+    }
+
+    /// As [`text`](Self::text), but a file without a byte-order mark is decoded from `encoding`.
+    pub(super) fn text_in(
+        &self,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<impl BufRead + use<>> {
+        let (head, reader) = self.unpacked()?;
         if let Some((_, what)) = NOT_TEXT.iter().find(|(magic, _)| head.starts_with(magic)) {
-            let path = self.path.display();
-            return Err(Error::data(format!("{path} is {what}; give plain or gzipped text")));
+            return Err(Error::data(format!("{} is {what}", self.path.display())));
         }
-        let unmarked_utf16 = match head[..] {
+        let encoding = match head[..] {
             [1..=255, 0, 1..=255, 0, ..] => Some(encoding_rs::UTF_16LE),
             [0, 1..=255, 0, 1..=255, ..] => Some(encoding_rs::UTF_16BE),
-            _ => None,
+            _ if Encoding::for_bom(&head).is_some() => None,
+            _ => encoding.filter(|&encoding| encoding != encoding_rs::UTF_8),
         };
         let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(unmarked_utf16).utf8_passthru(true).strip_bom(true);
+        decoder.encoding(encoding).utf8_passthru(true).strip_bom(true);
         Ok(BufReader::with_capacity(1 << 16, decoder.build(reader)))
     }
 
     /// Fails if the file was written to since it was opened, as its fingerprint is then stale.
     pub(crate) fn check_unchanged(&self) -> Result<()> {
-        let now =
-            fs::metadata(self.stored_at()).map_err(|error| Error::io("read", &self.path, error))?;
+        let now = fs::metadata(self.stored_at()).map_err(|error| self.unreadable(error))?;
         if stamp(&now) != self.stamp {
             return Err(Error::data(format!(
                 "{} changed while it was being read",
@@ -116,6 +156,10 @@ impl Input {
         error.context(format_args!("{}, line {line}", self.path.display()))
     }
 
+    pub(super) fn unreadable(&self, error: io::Error) -> Error {
+        Error::io("read", &self.path, error)
+    }
+
     fn stored_at(&self) -> &Path {
         self.spool.as_ref().map_or(&self.path, NamedTempFile::path)
     }
@@ -132,46 +176,9 @@ fn peek(mut reader: impl Read + 'static) -> io::Result<(Vec<u8>, Box<dyn Read>)>
     Ok((head.clone(), Box::new(Cursor::new(head).chain(reader))))
 }
 
-fn extension(path: &Path) -> String {
+/// The extension in lower case, less that of a compression.
+pub(super) fn extension(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let name = name.strip_suffix(".gz").unwrap_or(&name);
+    let name = COMPRESSED.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
     name.rsplit_once('.').map_or("", |(_, extension)| extension).to_owned()
-}
-
-/// `path` itself, or the visible files under it that have one of `extensions`, sorted by name.
-/// The folders of runs count as hidden.
-pub(crate) fn list_files(
-    path: &Path,
-    extensions: &[&str],
-    skipped: &mut Skipped,
-) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let mut files = Vec::new();
-    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    // A run's folder holds generated samples, which must not turn into training data.
-    let is_run = |entry: &DirEntry| {
-        ["run.json", ".lock"].iter().all(|name| entry.path().join(name).exists())
-    };
-    let is_hidden = |entry: &DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
-    let visible = |entry: &DirEntry| entry.depth() == 0 || !(is_hidden(entry) || is_run(entry));
-    for entry in walk.filter_entry(visible) {
-        let entry = entry.map_err(|error| Error::io("list", path, error.into()))?;
-        if entry.file_type().is_dir() {
-            continue;
-        }
-        if extensions.contains(&extension(entry.path()).as_str()) {
-            files.push(entry.into_path());
-        } else {
-            skipped.count("files of other types");
-        }
-    }
-    if files.is_empty() {
-        let (path, extensions) = (path.display(), extensions.join(", ."));
-        return Err(Error::data(format!(
-            "the folder {path} holds no file that ends in .{extensions}"
-        )));
-    }
-    Ok(files)
 }

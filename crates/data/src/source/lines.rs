@@ -2,18 +2,19 @@
 
 use std::io::{self, BufRead};
 
-/// The most bytes in one line or row. It keeps a file that is not text from filling memory.
-pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
+/// The most bytes in one record. It keeps a file that is not text from filling memory.
+pub(super) const MAX_RECORD_BYTES: usize = 64 << 20;
 
 pub(super) struct Lines<R> {
     reader: R,
+    limit: usize,
     number: u64,
     after_carriage_return: bool,
 }
 
 impl<R: BufRead> Lines<R> {
-    pub(super) fn new(reader: R) -> Self {
-        Self { reader, number: 0, after_carriage_return: false }
+    pub(super) fn new(reader: R, limit: usize) -> Self {
+        Self { reader, limit, number: 0, after_carriage_return: false }
     }
 
     /// The number, from 1, of the line that was last read or failed.
@@ -40,8 +41,8 @@ impl<R: BufRead> Lines<R> {
             line.extend_from_slice(&buffer[..taken]);
             self.after_carriage_return = buffer.get(taken) == Some(&b'\r');
             self.reader.consume(taken + usize::from(end.is_some()));
-            if line.len() > MAX_RECORD_BYTES {
-                return Err(too_long());
+            if line.len() > self.limit {
+                return Err(too_long(self.limit));
             }
             if end.is_some() {
                 return Ok(true);
@@ -50,7 +51,7 @@ impl<R: BufRead> Lines<R> {
     }
 }
 
-pub(super) fn too_long() -> io::Error {
-    let message = format!("the row is longer than the limit of {} MiB", MAX_RECORD_BYTES >> 20);
+pub(super) fn too_long(limit: usize) -> io::Error {
+    let message = format!("the row is longer than the limit of {} MiB", limit >> 20);
     io::Error::new(io::ErrorKind::InvalidData, message)
 }

@@ -1,13 +1,28 @@
+pub mod arrow60;
+mod charset;
+mod description;
+mod files;
+mod format;
 mod input;
 mod lines;
+mod listing;
+mod plain;
 mod rows;
+mod selection;
 mod skipped;
+mod spool;
+mod table;
 
 use emberloom_core::{Dataset, Fingerprint, Result, unwind};
 
-pub(crate) use self::input::{Input, list_files};
+pub use self::description::FileDescription;
+pub use self::files::DataFiles;
+pub use self::format::FileFormat;
+pub(crate) use self::input::Input;
+pub(crate) use self::listing::list_files;
 pub(crate) use self::rows::{Dialect, Row, Rows};
 pub use self::skipped::Skipped;
+pub(crate) use self::table::{Columns, Table};
 
 /// Records of text that can be read from the start any number of times.
 ///

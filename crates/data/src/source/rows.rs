@@ -4,7 +4,10 @@ use std::io::{self, BufRead};
 
 use csv_core::ReadRecordResult;
 
-use super::lines::{Lines, MAX_RECORD_BYTES, too_long};
+use super::lines::{Lines, too_long};
+
+/// The most bytes in one row.
+const MAX_ROW_BYTES: usize = 16 << 20;
 
 /// How a line divides into cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +70,7 @@ impl<R: BufRead> Rows<R> {
                 Some(csv_core::ReaderBuilder::new().delimiter(byte).build())
             }
         };
-        Self { lines: Lines::new(reader), line: Vec::new(), parser }
+        Self { lines: Lines::new(reader, MAX_ROW_BYTES), line: Vec::new(), parser }
     }
 
     /// Replaces `row` with the next one. False at the end. After an error, `row.line` is its place.
@@ -94,8 +97,8 @@ impl<R: BufRead> Rows<R> {
             if result == ReadRecordResult::Record {
                 return Ok(true);
             }
-            if written > MAX_RECORD_BYTES {
-                return Err(too_long());
+            if written > MAX_ROW_BYTES {
+                return Err(too_long(MAX_ROW_BYTES));
             }
             if !self.lines.read(&mut self.line)? {
                 return Err(io::Error::new(io::ErrorKind::InvalidData, "a quote is never closed"));

@@ -1,0 +1,42 @@
+//! Lists the data files in a folder.
+
+use std::path::{Path, PathBuf};
+
+use emberloom_core::{Error, Result};
+use walkdir::WalkDir;
+
+use super::{is_hidden, is_note, saved};
+use crate::Skipped;
+use crate::source::input::extension;
+
+/// The visible files under `folder` that have one of `extensions`, sorted by name.
+pub(super) fn list(
+    folder: &Path,
+    extensions: &[&str],
+    skipped: &mut Skipped,
+) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    let mut walk = walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path()));
+    while let Some(entry) = walk.next() {
+        let entry = entry.map_err(|error| Error::io("list", folder, error.into()))?;
+        let path = entry.path();
+        if entry.file_type().is_dir() {
+            if let Some(shards) = saved::shards(path, skipped)? {
+                files.extend(shards);
+                walk.skip_current_dir();
+            }
+        } else if extensions.contains(&extension(path).as_str()) && !is_note(path) {
+            files.push(entry.into_path());
+        } else {
+            skipped.count("files of other types");
+        }
+    }
+    if files.is_empty() {
+        let (folder, extensions) = (folder.display(), extensions.join(", ."));
+        return Err(Error::data(format!(
+            "the folder {folder} holds no file that ends in .{extensions}"
+        )));
+    }
+    Ok(files)
+}

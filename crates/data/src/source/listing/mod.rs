@@ -1,0 +1,79 @@
+//! Turns files, folders and patterns into lists of files.
+
+mod folder;
+mod pattern;
+mod saved;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+use emberloom_core::Result;
+
+use self::tree::Tree;
+use super::format::DATA_EXTENSIONS;
+use super::{FileFormat, Skipped};
+
+/// A file, with its format if its place settles that.
+pub(super) type Listed = (PathBuf, Option<FileFormat>);
+
+/// The files that `path` stands for. Those in folders must have one of `extensions`.
+pub(crate) fn list_files(
+    path: &Path,
+    extensions: &[&str],
+    skipped: &mut Skipped,
+) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in pattern::expand(path)? {
+        if path.is_dir() {
+            files.extend(folder::list(&path, extensions, skipped)?);
+        } else {
+            files.push(path);
+        }
+    }
+    Ok(files)
+}
+
+/// The files that `path` stands for, where a folder may be one of data or a tree of sources.
+pub(super) fn find(path: &Path, skipped: &mut Skipped) -> Result<Vec<Listed>> {
+    let mut files = Vec::new();
+    for path in pattern::expand(path)? {
+        if !path.is_dir() {
+            files.push((path, None));
+            continue;
+        }
+        let tree = Tree::walk(&path)?;
+        if tree.is_mostly_source() {
+            files.extend(tree.into_documents(skipped)?);
+        } else {
+            let data = folder::list(&path, &DATA_EXTENSIONS, skipped)?;
+            files.extend(data.into_iter().map(|file| (file, None)));
+        }
+    }
+    Ok(files)
+}
+
+/// The files that `path` stands for, each as one record.
+pub(super) fn find_documents(path: &Path, skipped: &mut Skipped) -> Result<Vec<Listed>> {
+    let mut files = Vec::new();
+    for path in pattern::expand(path)? {
+        if path.is_dir() {
+            files.extend(Tree::walk(&path)?.into_documents(skipped)?);
+        } else {
+            files.push((path, Some(FileFormat::Document)));
+        }
+    }
+    Ok(files)
+}
+
+/// Hidden files, and the folders of runs, whose generated samples must not become training data.
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        || ["run.json", ".lock"].iter().all(|name| path.join(name).exists())
+}
+
+/// Whether a file is about the data beside it.
+fn is_note(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let stem = name.split('.').next().unwrap_or_default();
+    ["readme", "license", "licence", "dataset_info", "dataset_infos"].contains(&stem)
+}

@@ -1,0 +1,93 @@
+//! Reads files that have no columns: a record for each line, or one for the file.
+
+use std::io::Read;
+
+use emberloom_core::Result;
+use encoding_rs::Encoding;
+
+use super::charset::{Charset, invalid};
+use super::format::is_source_extension;
+use super::lines::{Lines, MAX_RECORD_BYTES};
+use super::{Input, Skipped};
+use crate::Record;
+
+pub(super) fn read_lines(
+    input: &Input,
+    encoding: Option<&'static Encoding>,
+    sink: &mut dyn FnMut(Record) -> Result<()>,
+    skipped: &mut Skipped,
+) -> Result<()> {
+    let mut lines = Lines::new(input.text_in(encoding)?, MAX_RECORD_BYTES);
+    let (mut line, mut charset) = (Vec::new(), Charset::default());
+    while lines.read(&mut line).map_err(|error| input.error_at(lines.number(), error))? {
+        let number = lines.number();
+        if line.contains(&0) {
+            let error = invalid("the line holds a zero byte, so the file is damaged or not text");
+            return Err(input.error_at(number, error));
+        }
+        let text = charset.decode(&line).map_err(|error| input.error_at(number, error))?;
+        // Files that were joined keep their byte-order marks.
+        let text = text.trim_start_matches('\u{feff}');
+        if text.trim().is_empty() {
+            skipped.count("blank rows");
+        } else {
+            sink(Record::Text(text.to_owned())).map_err(|error| input.locate(number, error))?;
+        }
+    }
+    if lines.number() == 1 {
+        skipped.count("empty files");
+    }
+    Ok(())
+}
+
+/// A tree of sources holds all sorts of files, so one that is not text is counted, not refused.
+pub(super) fn read_document(
+    input: &Input,
+    encoding: Option<&'static Encoding>,
+    sink: &mut dyn FnMut(Record) -> Result<()>,
+    skipped: &mut Skipped,
+) -> Result<()> {
+    let reader: Box<dyn Read> = if is_source_extension(&input.extension()) {
+        input.unpacked()?.1
+    } else {
+        Box::new(input.file()?)
+    };
+    let mut bytes = Vec::new();
+    let mut reader = reader.take(MAX_RECORD_BYTES as u64 + 1);
+    reader.read_to_end(&mut bytes).map_err(|error| input.unreadable(error))?;
+    match document(&bytes, encoding.unwrap_or(encoding_rs::UTF_8)) {
+        Ok(text) => sink(Record::Text(text)).map_err(|error| error.context(input.path().display())),
+        Err(reason) => {
+            skipped.count(reason);
+            Ok(())
+        }
+    }
+}
+
+/// The text, or the reason for passing it over.
+fn document(bytes: &[u8], encoding: &'static Encoding) -> Result<String, &'static str> {
+    if bytes.len() > MAX_RECORD_BYTES {
+        return Err("files over the size limit");
+    }
+    let (text, _, is_malformed) = encoding.decode(bytes);
+    if text.contains('\0') {
+        Err("binary files")
+    } else if is_malformed {
+        Err("files that are not UTF-8")
+    } else if text.trim().is_empty() {
+        Err("empty files")
+    } else {
+        Ok(text.into_owned())
+    }
+}
+
+/// Whether the first line is the header of a table with a column of text, as in `id,text`.
+pub(super) fn has_header(input: &Input, encoding: Option<&'static Encoding>) -> Result<bool> {
+    let (mut lines, mut line) =
+        (Lines::new(input.text_in(encoding)?, MAX_RECORD_BYTES), Vec::new());
+    lines.read(&mut line).map_err(|error| input.error_at(1, error))?;
+    let cells = || line.split(|byte| b",\t;".contains(byte));
+    Ok(cells().count() > 1
+        && !line.contains(&b' ')
+        && cells().any(|cell| cell.eq_ignore_ascii_case(b"text")))
+}

@@ -1,0 +1,103 @@
+//! Turns one Arrow value into JSON.
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float16Type, Float32Type, Float64Type};
+use arrow_array::{
+    Array, downcast_dictionary_array, downcast_integer_array, downcast_run_array,
+    downcast_temporal_array,
+};
+use arrow_schema::DataType;
+use emberloom_core::{Error, Result};
+use serde_json::Value;
+
+use super::{Kind, MAX_DEPTH};
+use crate::source::lines::{MAX_RECORD_BYTES, too_long};
+
+pub(super) fn kind(data_type: &DataType) -> Kind {
+    use DataType::*;
+    match data_type {
+        Null => Kind::Empty,
+        Utf8 | LargeUtf8 | Utf8View => Kind::Text,
+        // Older programs store text without marking it so.
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Kind::Text,
+        List(_) | LargeList(_) | FixedSizeList(..) | ListView(_) | LargeListView(_) => Kind::List,
+        Dictionary(_, values) => kind(values),
+        RunEndEncoded(_, values) => kind(values.data_type()),
+        _ => Kind::Other,
+    }
+}
+
+/// The value in `row` of an array that is inside `depth` others. Times become their raw numbers.
+pub(super) fn to_json(array: &dyn Array, row: usize, depth: usize) -> Result<Value> {
+    if depth > MAX_DEPTH {
+        return Err(Error::data(format!("the record nests deeper than the limit of {MAX_DEPTH}")));
+    }
+    if array.is_null(row) {
+        return Ok(Value::Null);
+    }
+    let inner = |array: &dyn Array, row| to_json(array, row, depth + 1);
+    let list = |items: &dyn Array| (0..items.len()).map(|item| inner(items, item)).collect();
+    match array.data_type() {
+        DataType::Null => Ok(Value::Null),
+        DataType::Boolean => Ok(array.as_boolean().value(row).into()),
+        DataType::Float16 => Ok(array.as_primitive::<Float16Type>().value(row).to_f64().into()),
+        DataType::Float32 => Ok(array.as_primitive::<Float32Type>().value(row).into()),
+        DataType::Float64 => Ok(array.as_primitive::<Float64Type>().value(row).into()),
+        DataType::Utf8 => text(array.as_string::<i32>().value(row)),
+        DataType::LargeUtf8 => text(array.as_string::<i64>().value(row)),
+        DataType::Utf8View => text(array.as_string_view().value(row)),
+        DataType::Binary => utf8(array.as_binary::<i32>().value(row)),
+        DataType::LargeBinary => utf8(array.as_binary::<i64>().value(row)),
+        DataType::BinaryView => utf8(array.as_binary_view().value(row)),
+        DataType::FixedSizeBinary(_) => utf8(array.as_fixed_size_binary().value(row)),
+        DataType::List(_) => list(&array.as_list::<i32>().value(row)),
+        DataType::LargeList(_) => list(&array.as_list::<i64>().value(row)),
+        DataType::ListView(_) => list(&array.as_list_view::<i32>().value(row)),
+        DataType::LargeListView(_) => list(&array.as_list_view::<i64>().value(row)),
+        DataType::FixedSizeList(..) => list(&array.as_fixed_size_list().value(row)),
+        DataType::Struct(fields) => {
+            let columns = fields.iter().zip(array.as_struct().columns());
+            columns.map(|(field, column)| Ok((field.name().clone(), inner(column, row)?))).collect()
+        }
+        DataType::Map(..) => {
+            let entries = array.as_map().value(row);
+            let entry = |at| {
+                let key = inner(entries.column(0), at)?;
+                let key = key.as_str().map_or_else(|| key.to_string(), str::to_owned);
+                Ok((key, inner(entries.column(1), at)?))
+            };
+            (0..entries.len()).map(entry).collect()
+        }
+        DataType::Dictionary(..) => downcast_dictionary_array!(
+            array => array.key(row).map_or(Ok(Value::Null), |key| inner(array.values(), key)),
+            other => Err(unsupported(other)),
+        ),
+        DataType::RunEndEncoded(..) => downcast_run_array!(
+            array => inner(array.values(), array.get_physical_index(row)),
+            other => Err(unsupported(other)),
+        ),
+        integer if integer.is_integer() => downcast_integer_array!(
+            array => Ok(array.value(row).into()),
+            other => Err(unsupported(other)),
+        ),
+        _ => downcast_temporal_array!(
+            array => Ok(array.value(row).into()),
+            other => Err(unsupported(other)),
+        ),
+    }
+}
+
+fn text(text: &str) -> Result<Value> {
+    if text.len() > MAX_RECORD_BYTES {
+        return Err(Error::data(too_long(MAX_RECORD_BYTES)));
+    }
+    Ok(text.into())
+}
+
+fn utf8(bytes: &[u8]) -> Result<Value> {
+    text(str::from_utf8(bytes).map_err(|_| Error::data("the bytes are not UTF-8 text"))?)
+}
+
+fn unsupported(data_type: &DataType) -> Error {
+    Error::data(format!("values of the type {data_type} cannot be read"))
+}

@@ -1,0 +1,201 @@
+//! Finds the separator and the header of a CSV file, and reads its rows.
+
+use std::cmp::Reverse;
+use std::mem;
+
+use emberloom_core::{Error, Result};
+use encoding_rs::Encoding;
+use serde_json::Value;
+
+use super::cells::Cells;
+use super::{Columns, Kind, RowSink};
+use crate::source::{Input, Skipped};
+
+/// How many rows that are not blank are looked at, unless they pass `SAMPLE_BYTES` first.
+const SAMPLE_ROWS: usize = 200;
+const SAMPLE_BYTES: usize = 4 << 20;
+/// How many of them can be a title, or the header.
+const HEADER_ROWS: usize = 20;
+
+pub(super) struct Layout {
+    separator: Option<char>,
+    /// The line of the header, or of the first row if there is none.
+    first_line: u64,
+    /// The cells of that line.
+    first_row: Vec<String>,
+    has_header: bool,
+}
+
+/// The columns and their layout, or `None` for a blank file.
+pub(super) fn find(
+    input: &Input,
+    encoding: Option<&'static Encoding>,
+    is_named: &dyn Fn(&Columns) -> bool,
+) -> Result<Option<(Columns, Layout)>> {
+    let separators = if input.extension() == "tsv" { "\t,;|" } else { ",\t;|" };
+    let mut samples = Vec::new();
+    for separator in separators.chars().map(Some).chain([None]) {
+        samples.push(Sample::read(input, encoding, separator)?);
+    }
+
+    // A name outranks a guess. A row as wide as the others outranks a title that holds the name.
+    let named = samples.iter().flat_map(|sample| {
+        let rows = (0..sample.rows.len().min(HEADER_ROWS)).filter(|&at| sample.may_be_header(at));
+        rows.filter(|&at| is_named(&sample.columns(at, true))).map(move |at| (sample, at))
+    });
+    let named = named.min_by_key(|&(sample, at)| (!sample.is_typical(at), at));
+    if let Some((sample, at)) = named {
+        return Ok(Some(sample.layout(at, true)));
+    }
+
+    // A separator is believed if it cuts nearly all rows alike, the first few included.
+    let tables = samples.iter().filter_map(|sample| Some((sample, sample.first_row()?)));
+    let tables = tables.filter(|&(sample, at)| sample.percent_alike(at) >= 60);
+    let best = tables.min_by_key(|&(sample, at)| {
+        (sample.separator.is_none(), Reverse(sample.percent_alike(at)), at)
+    });
+    match best {
+        Some((sample, at)) => {
+            let has_header = sample.rows[at].1.iter().all(|cell| is_like_a_name(cell));
+            Ok(Some(sample.layout(at, has_header)))
+        }
+        None => samples.into_iter().find_map(|sample| sample.error).map_or(Ok(None), Err),
+    }
+}
+
+impl Layout {
+    pub(super) fn read(
+        &self,
+        input: &Input,
+        encoding: Option<&'static Encoding>,
+        needed: &[(usize, &str)],
+        skipped: &mut Skipped,
+        sink: &mut RowSink<'_>,
+    ) -> Result<()> {
+        let mut rows = Cells::new(input.text_in(encoding)?, self.separator);
+        while let Some(mut row) = rows.next_row().map_err(|e| input.error_at(rows.line(), e))? {
+            let (line, width) = (rows.line(), self.first_row.len());
+            if filled(&row) == 0 {
+                skipped.count("blank rows");
+            } else if line < self.first_line {
+                skipped.count("rows above the table");
+            } else if self.has_header && row == self.first_row {
+                if line > self.first_line {
+                    skipped.count("repeated headers");
+                }
+            } else if row.len() < filled(&self.first_row) || filled(&row) > width {
+                // A lost or stray separator would cut a text short, or put another in its place.
+                let message = format!("the row has {} cells in place of {width}", row.len());
+                return Err(input.locate(line, Error::data(message)));
+            } else {
+                row.resize(width, String::new());
+                let field = |&(index, name): &(usize, &str)| {
+                    let cell = mem::take(&mut row[index]);
+                    (name.to_owned(), if cell.is_empty() { Value::Null } else { cell.into() })
+                };
+                let fields = needed.iter().map(field).collect();
+                sink(fields, skipped).map_err(|error| input.locate(line, error))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The first rows of a file that are not blank, as one separator cuts them.
+struct Sample {
+    separator: Option<char>,
+    /// Each with its line.
+    rows: Vec<(u64, Vec<String>)>,
+    /// What ended the sample early.
+    error: Option<Error>,
+}
+
+impl Sample {
+    fn read(
+        input: &Input,
+        encoding: Option<&'static Encoding>,
+        separator: Option<char>,
+    ) -> Result<Self> {
+        let mut sample = Self { separator, rows: Vec::new(), error: None };
+        let (mut cells, mut bytes) = (Cells::new(input.text_in(encoding)?, separator), 0);
+        while sample.rows.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES && sample.error.is_none() {
+            match cells.next_row() {
+                Ok(None) => break,
+                Ok(Some(row)) if filled(&row) == 0 => {}
+                Ok(Some(row)) => {
+                    bytes += row.iter().map(|cell| cell.len() + size_of::<String>()).sum::<usize>();
+                    sample.rows.push((cells.line(), row));
+                }
+                Err(error) => sample.error = Some(input.error_at(cells.line(), error)),
+            }
+        }
+        Ok(sample)
+    }
+
+    /// Whether the separator, if there is one, cuts row `at`, and its cells are short enough.
+    fn may_be_header(&self, at: usize) -> bool {
+        let row = &self.rows[at].1;
+        (self.separator.is_none() || row.len() > 1) && row.iter().all(|cell| cell.len() <= 200)
+    }
+
+    /// Whether row `at` is one of several columns, and as wide as most rows from there on.
+    fn is_typical(&self, at: usize) -> bool {
+        self.separator.is_some() && self.percent_alike(at) >= 60 && self.has_values(at)
+    }
+
+    /// Whether row `at` has more than the one cell of a title, or else no row has.
+    fn has_values(&self, at: usize) -> bool {
+        let has_several = |row: &[String]| row.iter().filter(|cell| !cell.is_empty()).count() > 1;
+        has_several(&self.rows[at].1) || !self.rows.iter().any(|(_, row)| has_several(row))
+    }
+
+    /// How many in 100 of the rows from `at` on are as wide as that one.
+    fn percent_alike(&self, at: usize) -> usize {
+        let rows = &self.rows[at..];
+        100 * rows.iter().filter(|(_, row)| row.len() == rows[0].1.len()).count() / rows.len()
+    }
+
+    /// The first row that is not a title. Titles are far fewer than the rows below them.
+    fn first_row(&self) -> Option<usize> {
+        let mut rows = 0..self.rows.len().div_ceil(2).min(HEADER_ROWS);
+        rows.find(|&at| {
+            self.separator.is_none() || self.rows[at].1.len() > 1 && self.is_typical(at)
+        })
+    }
+
+    fn columns(&self, at: usize, has_header: bool) -> Columns {
+        let body = &self.rows[at + usize::from(has_header)..];
+        let column = |(index, name): (usize, &String)| {
+            let cells = body.iter().filter_map(|(_, row)| row.get(index));
+            let cells: Vec<_> = cells.filter(|cell| !cell.is_empty()).collect();
+            let kind = match cells.iter().filter(|cell| is_number(cell)).count() {
+                _ if cells.is_empty() => Kind::Empty,
+                numbers if 2 * numbers > cells.len() => Kind::Other,
+                _ => Kind::Text,
+            };
+            let name = Some(name.trim()).filter(|name| has_header && !name.is_empty());
+            (name.map_or_else(|| (index + 1).to_string(), str::to_owned), kind)
+        };
+        Columns(self.rows[at].1.iter().enumerate().map(column).collect())
+    }
+
+    fn layout(&self, at: usize, has_header: bool) -> (Columns, Layout) {
+        let (first_line, first_row) = self.rows[at].clone();
+        let layout = Layout { separator: self.separator, first_line, first_row, has_header };
+        (self.columns(at, has_header), layout)
+    }
+}
+
+/// The number of cells up to the last that is not empty.
+fn filled(row: &[String]) -> usize {
+    row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+}
+
+/// Numbers, dates and times, however they are punctuated.
+fn is_number(cell: &str) -> bool {
+    cell.parse::<f64>().is_ok() || !cell.is_empty() && !cell.contains(char::is_alphabetic)
+}
+
+fn is_like_a_name(cell: &str) -> bool {
+    !is_number(cell) && cell.split_whitespace().count() <= 4 && !cell.ends_with(['.', '!', '?'])
+}

@@ -1,0 +1,82 @@
+//! Reads JSON as a table whose rows need not have the same keys.
+
+use std::collections::HashMap;
+use std::io::BufRead;
+
+use emberloom_core::{Error, Result};
+use encoding_rs::Encoding;
+use serde_json::Value;
+
+use super::json_values::JsonValues;
+use super::{Columns, Fields, Kind, RowSink};
+use crate::source::{Input, Skipped};
+
+/// The search for a column by its name may end after each run of so many rows.
+const SAMPLE_ROWS: usize = 100;
+/// It gives up after this much of the file, or this many different keys.
+const SAMPLE_BYTES: usize = 64 << 20;
+const SAMPLE_KEYS: usize = 10_000;
+
+/// The keys of the first rows, or `None` if there are no rows.
+pub(super) fn columns(
+    input: &Input,
+    encoding: Option<&'static Encoding>,
+    is_named: &dyn Fn(&Columns) -> bool,
+) -> Result<Option<Columns>> {
+    let mut values = JsonValues::new(input.text_in(encoding)?);
+    let (mut columns, mut indices) = (Columns::default(), HashMap::new());
+    let (mut rows, mut bytes) = (0usize, 0);
+    while let Some(row) = next_row(input, &mut values)? {
+        for (key, value) in row {
+            let index = *indices.entry(key).or_insert_with_key(|key| {
+                columns.0.push((key.clone(), Kind::Empty));
+                columns.0.len() - 1
+            });
+            columns.0[index].1 = columns.0[index].1.max(kind(&value));
+        }
+        rows += 1;
+        bytes += values.size();
+        let is_spent = bytes > SAMPLE_BYTES || indices.len() > SAMPLE_KEYS;
+        if is_spent && !indices.is_empty() || rows.is_multiple_of(SAMPLE_ROWS) && is_named(&columns)
+        {
+            break;
+        }
+    }
+    Ok(Some(columns).filter(|columns| !columns.0.is_empty()))
+}
+
+pub(super) fn read(
+    input: &Input,
+    encoding: Option<&'static Encoding>,
+    skipped: &mut Skipped,
+    sink: &mut RowSink<'_>,
+) -> Result<()> {
+    let mut values = JsonValues::new(input.text_in(encoding)?);
+    while let Some(row) = next_row(input, &mut values)? {
+        sink(row, skipped).map_err(|error| input.locate(values.line(), error))?;
+    }
+    Ok(())
+}
+
+/// A bare string is a row whose one column is `text`.
+fn next_row(input: &Input, values: &mut JsonValues<impl BufRead>) -> Result<Option<Fields>> {
+    match values.next_value().map_err(|error| input.error_at(values.line(), error))? {
+        None => Ok(None),
+        Some(Value::Object(fields)) => Ok(Some(fields)),
+        Some(Value::Null) => Ok(Some(Fields::new())),
+        Some(text @ Value::String(_)) => Ok(Some(Fields::from_iter([("text".to_owned(), text)]))),
+        Some(_) => {
+            let error = Error::data("the record is neither a JSON object nor a string");
+            Err(input.locate(values.line(), error))
+        }
+    }
+}
+
+fn kind(value: &Value) -> Kind {
+    match value {
+        Value::Null => Kind::Empty,
+        Value::String(_) => Kind::Text,
+        Value::Array(_) => Kind::List,
+        Value::Bool(_) | Value::Number(_) | Value::Object(_) => Kind::Other,
+    }
+}

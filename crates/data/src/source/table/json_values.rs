@@ -1,0 +1,180 @@
+//! Reads JSON lines, or the items of a JSON array, one value at a time.
+
+use std::io::{self, BufRead};
+
+use serde_json::Value;
+
+use super::MAX_DEPTH;
+use crate::source::charset::{Charset, invalid};
+use crate::source::lines::{MAX_RECORD_BYTES, too_long};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Start,
+    AmongLines,
+    InArray,
+    AfterArray,
+}
+
+pub(super) struct JsonValues<R> {
+    reader: R,
+    place: Place,
+    charset: Charset,
+    bytes: Vec<u8>,
+    position: Position,
+    /// The line on which the last value started.
+    line: u64,
+}
+
+impl<R: BufRead> JsonValues<R> {
+    pub(super) fn new(reader: R) -> Self {
+        let position = Position { line: 1, after_carriage_return: false };
+        let (charset, bytes) = (Charset::default(), Vec::new());
+        Self { reader, place: Place::Start, charset, bytes, position, line: 1 }
+    }
+
+    /// The line on which the value that was last read, or that failed, starts.
+    pub(super) fn line(&self) -> u64 {
+        self.line
+    }
+
+    /// The size of the value that was last read.
+    pub(super) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(super) fn next_value(&mut self) -> io::Result<Option<Value>> {
+        if !self.seek_value()? {
+            return Ok(None);
+        }
+        let is_whole = self.take_value()?;
+        // A bracket that is never closed also reaches the limit, and its fault comes sooner.
+        if !is_whole && !serde_json::from_slice::<Value>(&self.bytes).is_err_and(|e| e.is_syntax())
+        {
+            return Err(too_long(MAX_RECORD_BYTES));
+        }
+        let text = self.charset.decode(&self.bytes)?;
+        let value = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&finite(&text)));
+        value.map(Some).map_err(|error| {
+            let message = error.to_string();
+            let fault = message.split(" at line ").next().unwrap_or_default();
+            invalid(match error.line() as u64 {
+                0 | 1 => format!("the record is not valid JSON: {fault}"),
+                n => format!("the record is not valid JSON: {fault} on line {}", self.line + n - 1),
+            })
+        })
+    }
+
+    /// Moves to the start of the next value. False at the end.
+    fn seek_value(&mut self) -> io::Result<bool> {
+        loop {
+            self.line = self.position.line;
+            let Some(&byte) = self.reader.fill_buf()?.first() else {
+                return match self.place {
+                    Place::InArray => {
+                        Err(invalid("the array is never closed; the file is cut short"))
+                    }
+                    _ => Ok(false),
+                };
+            };
+            match (byte, self.place) {
+                // Files that were joined keep their byte-order marks.
+                (b' ' | b'\t' | b'\r' | b'\n' | b',' | 0xef | 0xbb | 0xbf, _) => {}
+                (b'[', Place::Start) => self.place = Place::InArray,
+                (b']', Place::InArray) => self.place = Place::AfterArray,
+                (_, Place::InArray) => return Ok(true),
+                (_, Place::Start | Place::AmongLines) => {
+                    self.place = Place::AmongLines;
+                    return Ok(true);
+                }
+                (_, Place::AfterArray) => {
+                    return Err(invalid(
+                        "more follows the array; a file is one array, or has an object on each line",
+                    ));
+                }
+            }
+            self.position.pass(byte);
+            self.reader.consume(1);
+        }
+    }
+
+    /// Copies the value's bytes. False if it stopped at the limit.
+    fn take_value(&mut self) -> io::Result<bool> {
+        self.bytes.clear();
+        let (mut depth, mut in_string, mut is_escaped) = (0, false, false);
+        while self.bytes.len() <= MAX_RECORD_BYTES {
+            let buffer = self.reader.fill_buf()?;
+            let (mut at, mut is_done) = (0, buffer.is_empty());
+            while !is_done && at < buffer.len() {
+                if in_string && !is_escaped {
+                    let plain = memchr::memchr2(b'"', b'\\', &buffer[at..]);
+                    at = plain.map_or(buffer.len(), |plain| at + plain);
+                }
+                let Some(&byte) = buffer.get(at) else { break };
+                let has_begun = at > 0 || !self.bytes.is_empty();
+                match byte {
+                    _ if is_escaped => is_escaped = false,
+                    b'\\' if in_string => is_escaped = true,
+                    b'"' => {
+                        in_string = !in_string;
+                        is_done = !in_string && depth == 0;
+                    }
+                    b'{' | b'[' if depth == MAX_DEPTH => return Err(too_deep()),
+                    b'{' | b'[' => depth += 1,
+                    b'}' | b']' if depth > 0 => {
+                        depth -= 1;
+                        is_done = depth == 0;
+                    }
+                    // What ends a bare word or number is not a part of it.
+                    b',' | b']' | b' ' | b'\r' | b'\n' if depth == 0 && has_begun => {
+                        is_done = true;
+                        break;
+                    }
+                    _ => {}
+                }
+                self.position.pass(byte);
+                at += 1;
+            }
+            self.bytes.extend_from_slice(&buffer[..at]);
+            self.reader.consume(at);
+            if is_done {
+                return Ok(self.bytes.len() <= MAX_RECORD_BYTES);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Counts lines that end in LF, CRLF or CR.
+struct Position {
+    line: u64,
+    after_carriage_return: bool,
+}
+
+impl Position {
+    fn pass(&mut self, byte: u8) {
+        self.line += u64::from(byte == b'\r' || byte == b'\n' && !self.after_carriage_return);
+        self.after_carriage_return = byte == b'\r';
+    }
+}
+
+/// `json` with `null` for the `NaN` and `Infinity` that Python writes.
+fn finite(json: &str) -> String {
+    let (mut result, mut in_string) = (String::with_capacity(json.len()), false);
+    for piece in json.split_inclusive('"') {
+        if in_string {
+            result.push_str(piece);
+            let text = piece.strip_suffix('"').unwrap_or(piece);
+            in_string = (text.len() - text.trim_end_matches('\\').len()) % 2 == 1;
+        } else {
+            let piece = piece.replace("-Infinity", "null").replace("Infinity", "null");
+            result.push_str(&piece.replace("NaN", "null"));
+            in_string = true;
+        }
+    }
+    result
+}
+
+fn too_deep() -> io::Error {
+    invalid(format!("the record nests deeper than the limit of {MAX_DEPTH}, or is never closed"))
+}

@@ -1,0 +1,98 @@
+//! Files of rows with named columns, behind one interface.
+
+mod arrow_value;
+mod cells;
+mod columnar;
+mod columns;
+mod csv;
+mod json;
+mod json_values;
+
+use emberloom_core::Result;
+use encoding_rs::Encoding;
+use serde_json::{Map, Value};
+
+pub(crate) use self::columns::{Columns, Kind};
+use super::{FileFormat, Input, Skipped};
+
+/// The most lists and objects inside one another in a record.
+const MAX_DEPTH: usize = 100;
+
+/// A row's values by the names of their columns.
+pub(crate) type Fields = Map<String, Value>;
+/// Takes a row, and counts it if it is passed over.
+type RowSink<'a> = dyn FnMut(Fields, &mut Skipped) -> Result<()> + 'a;
+
+/// A file whose columns are known.
+pub(crate) struct Table<'a> {
+    input: &'a Input,
+    encoding: Option<&'static Encoding>,
+    columns: Columns,
+    layout: Layout,
+}
+
+enum Layout {
+    Csv(csv::Layout),
+    Json,
+    Parquet,
+    Arrow,
+}
+
+impl<'a> Table<'a> {
+    /// Finds the columns. `None` for a blank file. A file in a format without columns is read as CSV.
+    ///
+    /// `is_named` says whether the column that is looked for is among some columns by its name. That
+    /// tells a header from a title, and ends the search through a JSON file.
+    pub(crate) fn open(
+        input: &'a Input,
+        format: FileFormat,
+        encoding: Option<&'static Encoding>,
+        is_named: &dyn Fn(&Columns) -> bool,
+    ) -> Result<Option<Self>> {
+        let found = match format {
+            FileFormat::Parquet => Some((columnar::parquet_columns(input)?, Layout::Parquet)),
+            FileFormat::Arrow => Some((columnar::arrow_columns(input)?, Layout::Arrow)),
+            FileFormat::Json => {
+                json::columns(input, encoding, is_named)?.map(|columns| (columns, Layout::Json))
+            }
+            FileFormat::Csv | FileFormat::Lines | FileFormat::Document => {
+                csv::find(input, encoding, is_named)?
+                    .map(|(columns, layout)| (columns, Layout::Csv(layout)))
+            }
+        };
+        Ok(found.map(|(columns, layout)| Self { input, encoding, columns, layout }))
+    }
+
+    pub(crate) fn columns(&self) -> &Columns {
+        &self.columns
+    }
+
+    /// Calls `sink` on each row, with at least the `needed` columns that it has. An error from
+    /// `sink` comes back with the row's address in front.
+    pub(crate) fn read(
+        &self,
+        needed: &[String],
+        skipped: &mut Skipped,
+        sink: &mut RowSink<'_>,
+    ) -> Result<()> {
+        let names = self.columns.names().enumerate();
+        let needed: Vec<_> = names.filter(|(_, name)| needed.iter().any(|n| n == name)).collect();
+        let indices = || needed.iter().map(|&(index, _)| index).collect();
+        let Self { input, encoding, .. } = *self;
+        match &self.layout {
+            Layout::Csv(layout) => layout.read(input, encoding, &needed, skipped, sink),
+            Layout::Json => json::read(input, encoding, skipped, sink),
+            Layout::Parquet => columnar::read_parquet(input, indices(), skipped, sink),
+            Layout::Arrow => columnar::read_arrow(input, indices(), skipped, sink),
+        }
+    }
+
+    /// Takes a column's value out of a row, which may spell its name in another case or lack it.
+    pub(crate) fn take(row: &mut Fields, name: &str) -> Value {
+        if let Some(value) = row.get_mut(name) {
+            return value.take();
+        }
+        let other_case = row.iter_mut().find(|(key, _)| key.eq_ignore_ascii_case(name));
+        other_case.map_or(Value::Null, |(_, value)| value.take())
+    }
+}
