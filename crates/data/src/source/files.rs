@@ -163,7 +163,7 @@ impl RecordSource for DataFiles {
                 Reading::Document => {
                     plain::read_document(input, self.encoding, sink, &mut skipped)?
                 }
-                Reading::Table(table, mut selection) => {
+                Reading::Table(table, selection) => {
                     table.read(&selection.columns(), &mut skipped, &mut |row, skipped| {
                         match selection.record(row)? {
                             Some(record) => sink(record)?,

@@ -14,8 +14,7 @@ const MESSAGES: &str = "messages";
 
 pub(super) enum Selection {
     Text(String),
-    /// A schema, and the columns that it was detected among.
-    Chat(ChatSchema, Vec<String>),
+    Chat(ChatSchema),
     /// A list of turns in a column whose name no schema knows, such as `chosen`.
     Turns(ChatSchema, String),
 }
@@ -30,17 +29,19 @@ impl Selection {
 
     /// The choice that the names settle, if they do.
     pub(super) fn by_name(columns: &Columns, wanted: Option<&str>) -> Result<Option<Self>> {
-        let chat = Self::chat(columns.names().map(str::to_owned).collect());
+        let chat = ChatSchema::detect(&columns.names().collect::<Vec<_>>());
         let Some(wanted) = wanted else {
-            if chat.is_some() {
-                return Ok(chat);
+            if let Some(schema) = chat {
+                return Ok(Some(Self::Chat(schema)));
             }
             let name = columns.only(|name| TEXT_NAMES.contains(&name))?;
             return Ok(name.map(|name| Self::Text(name.to_owned())));
         };
         let name = columns.wanted(wanted)?.to_owned();
-        if let Some(alone) = Self::chat(vec![name.clone()]) {
-            return Ok(Some(chat.filter(|chat| chat.columns().contains(&name)).unwrap_or(alone)));
+        if let Some(alone) = ChatSchema::detect(&[&name]) {
+            // The columns beside it, such as `tools`, belong to the chat too.
+            let whole = chat.filter(|chat| chat.columns().contains(&name));
+            return Ok(Some(Self::Chat(whole.unwrap_or(alone))));
         }
         match (columns.kind(&name), ChatSchema::detect(&[MESSAGES])) {
             (Kind::List, Some(schema)) => Ok(Some(Self::Turns(schema, name))),
@@ -49,21 +50,15 @@ impl Selection {
         }
     }
 
-    fn chat(names: Vec<String>) -> Option<Self> {
-        let schema = ChatSchema::detect(&names.iter().map(String::as_str).collect::<Vec<_>>())?;
-        Some(Self::Chat(schema, names))
-    }
-
     pub(super) fn columns(&self) -> Vec<String> {
         match self {
             Self::Text(name) | Self::Turns(_, name) => vec![name.clone()],
-            Self::Chat(schema, _) => schema.columns(),
+            Self::Chat(schema) => schema.columns(),
         }
     }
 
     /// The row's record, or `None` if it is null or blank.
-    pub(super) fn record(&mut self, mut row: Fields) -> Result<Option<Record>> {
-        self.widen(&row);
+    pub(super) fn record(&self, mut row: Fields) -> Result<Option<Record>> {
         match self {
             Self::Text(name) => match Table::take(&mut row, name) {
                 Value::Null => Ok(None),
@@ -73,27 +68,12 @@ impl Selection {
                 Value::Number(number) => Ok(Some(Record::Text(number.to_string()))),
                 _ => Err(Error::data(format!("the value of {name:?} is not text"))),
             },
-            Self::Chat(schema, _) => Ok(schema.conversation(&row)?.map(Record::Chat)),
+            Self::Chat(schema) => Ok(schema.conversation(&row)?.map(Record::Chat)),
             Self::Turns(schema, name) => {
                 let turns = Table::take(&mut row, name);
                 row.insert(MESSAGES.to_owned(), turns);
                 Ok(schema.conversation(&row)?.map(Record::Chat))
             }
-        }
-    }
-
-    /// Takes in an optional column of a chat, such as `tools`, that no earlier row had.
-    fn widen(&mut self, row: &Fields) {
-        let Self::Chat(schema, seen) = self else { return };
-        if row.keys().all(|key| seen.contains(key)) {
-            return;
-        }
-        let used = schema.columns();
-        let others = row.keys().filter(|key| !used.contains(key));
-        let wider = Self::chat(used.iter().chain(others).cloned().collect());
-        if let Some(wider) = wider.filter(|wider| used.iter().all(|c| wider.columns().contains(c)))
-        {
-            *self = wider;
         }
     }
 }

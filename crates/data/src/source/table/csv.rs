@@ -33,34 +33,50 @@ pub(super) fn find(
     is_named: &dyn Fn(&Columns) -> bool,
 ) -> Result<Option<(Columns, Layout)>> {
     let separators = if input.extension() == "tsv" { "\t,;|" } else { ",\t;|" };
+    // The last sample has no separator.
     let mut samples = Vec::new();
     for separator in separators.chars().map(Some).chain([None]) {
         samples.push(Sample::read(input, encoding, separator)?);
     }
 
-    // A name outranks a guess. A row as wide as the others outranks a title that holds the name.
+    let guess = guess(&samples);
+    match (by_name(&samples, is_named), guess) {
+        // A lone word is not the header of a file that is plainly a table of several columns.
+        (Some((lone, at)), Some((table, header)))
+            if lone.separator.is_none() && table.outranks(header, lone.rows[at].0) =>
+        {
+            Ok(Some(table.layout(header, true)))
+        }
+        (Some((sample, at)), _) => Ok(Some(sample.layout(at, true))),
+        (None, Some((sample, at))) => Ok(Some(sample.layout(at, sample.is_all_names(at)))),
+        (None, None) => samples.into_iter().find_map(|sample| sample.error).map_or(Ok(None), Err),
+    }
+}
+
+/// The row that names the wanted column. One as wide as the others outranks a title.
+fn by_name<'a>(
+    samples: &'a [Sample],
+    is_named: &dyn Fn(&Columns) -> bool,
+) -> Option<(&'a Sample, usize)> {
     let named = samples.iter().flat_map(|sample| {
         let rows = (0..sample.rows.len().min(HEADER_ROWS)).filter(|&at| sample.may_be_header(at));
         rows.filter(|&at| is_named(&sample.columns(at, true))).map(move |at| (sample, at))
     });
-    let named = named.min_by_key(|&(sample, at)| (!sample.is_typical(at), at));
-    if let Some((sample, at)) = named {
-        return Ok(Some(sample.layout(at, true)));
-    }
+    named.min_by_key(|&(sample, at)| (!sample.is_typical(at), at))
+}
 
-    // A separator is believed if it cuts nearly all rows alike, the first few included.
-    let tables = samples.iter().filter_map(|sample| Some((sample, sample.first_row()?)));
-    let tables = tables.filter(|&(sample, at)| sample.percent_alike(at) >= 60);
-    let best = tables.min_by_key(|&(sample, at)| {
-        (sample.separator.is_none(), Reverse(sample.percent_alike(at)), at)
-    });
-    match best {
-        Some((sample, at)) => {
-            let has_header = sample.rows[at].1.iter().all(|cell| is_like_a_name(cell));
-            Ok(Some(sample.layout(at, has_header)))
-        }
-        None => samples.into_iter().find_map(|sample| sample.error).map_or(Ok(None), Err),
-    }
+/// The first row of the table, under the separator that cuts the most rows alike.
+fn guess(samples: &[Sample]) -> Option<(&Sample, usize)> {
+    let (whole, cut) = samples.split_last()?;
+    let tables = cut.iter().filter_map(|sample| Some((sample, sample.first_row()?)));
+    tables.min_by_key(|&(sample, at)| (Reverse(sample.percent_alike(at)), at)).or_else(|| {
+        // Under a header such as `id,review`, ragged rows are damage and not one column of text.
+        let is_prose = whole.rows.first()?.1.iter().any(|cell| cell.contains(' '));
+        let has_header = |sample: &&Sample| {
+            sample.rows.first().is_some_and(|(_, row)| row.len() > 1) && sample.is_all_names(0)
+        };
+        Some((cut.iter().find(has_header).filter(|_| !is_prose).unwrap_or(whole), 0))
+    })
 }
 
 impl Layout {
@@ -132,21 +148,37 @@ impl Sample {
         Ok(sample)
     }
 
-    /// Whether the separator, if there is one, cuts row `at`, and its cells are short enough.
+    /// Whether row `at` can be the header, and is not a row of values among which is "text".
     fn may_be_header(&self, at: usize) -> bool {
         let row = &self.rows[at].1;
-        (self.separator.is_none() || row.len() > 1) && row.iter().all(|cell| cell.len() <= 200)
+        let is_in_table = (0..at).any(|above| self.is_typical(above));
+        let shares_a_value = |(_, other): &(u64, Vec<String>)| {
+            other != row && row.iter().zip(other).any(|(a, b)| a == b && !a.is_empty())
+        };
+        (self.separator.is_none() || row.len() > 1 && self.has_values(at))
+            && (!is_in_table || self.is_all_names(at) && !self.rows.iter().any(shares_a_value))
+    }
+
+    fn is_all_names(&self, at: usize) -> bool {
+        self.rows[at].1.iter().all(|cell| is_like_a_name(cell))
+    }
+
+    /// Whether row `at` is a header that comes before `line`, or that has numbers below it.
+    fn outranks(&self, at: usize, line: u64) -> bool {
+        let has_numbers = || self.columns(at, true).0.iter().any(|&(_, kind)| kind == Kind::Other);
+        self.separator.is_some()
+            && self.is_all_names(at)
+            && (self.rows[at].0 < line || has_numbers())
     }
 
     /// Whether row `at` is one of several columns, and as wide as most rows from there on.
     fn is_typical(&self, at: usize) -> bool {
-        self.separator.is_some() && self.percent_alike(at) >= 60 && self.has_values(at)
+        self.rows[at].1.len() > 1 && self.percent_alike(at) >= 60 && self.has_values(at)
     }
 
     /// Whether row `at` has more than the one cell of a title, or else no row has.
     fn has_values(&self, at: usize) -> bool {
-        let has_several = |row: &[String]| row.iter().filter(|cell| !cell.is_empty()).count() > 1;
-        has_several(&self.rows[at].1) || !self.rows.iter().any(|(_, row)| has_several(row))
+        filled(&self.rows[at].1) > 1 || self.rows.iter().all(|(_, row)| filled(row) == 1)
     }
 
     /// How many in 100 of the rows from `at` on are as wide as that one.
@@ -157,10 +189,7 @@ impl Sample {
 
     /// The first row that is not a title. Titles are far fewer than the rows below them.
     fn first_row(&self) -> Option<usize> {
-        let mut rows = 0..self.rows.len().div_ceil(2).min(HEADER_ROWS);
-        rows.find(|&at| {
-            self.separator.is_none() || self.rows[at].1.len() > 1 && self.is_typical(at)
-        })
+        (0..self.rows.len().div_ceil(2).min(HEADER_ROWS)).find(|&at| self.is_typical(at))
     }
 
     fn columns(&self, at: usize, has_header: bool) -> Columns {
