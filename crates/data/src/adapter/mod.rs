@@ -1,9 +1,21 @@
+mod blend;
+mod concat;
+mod documents;
 mod in_memory;
+mod limited;
+mod map;
 mod measured;
 mod split;
 mod subset;
+mod windows;
+pub(crate) mod wrapped;
 
+pub use blend::{Blend, BlendSummary, SourceUse};
+pub use concat::Concat;
 pub use in_memory::InMemory;
+pub use limited::{LimitSummary, Limited};
+pub use map::Map;
 pub use measured::Measured;
 pub use split::Split;
 pub use subset::Subset;
+pub use windows::Windows;
