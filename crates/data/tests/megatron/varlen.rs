@@ -1,0 +1,131 @@
+use emberloom_core::{Dataset, Error, Result, TokenBatch, TokenSample};
+use emberloom_data::megatron::{PackedRow, Unpacked, Varlen, VarlenFormat, VarlenSample};
+use emberloom_data::{InMemory, Map};
+use serde_json::{Value, from_value, json};
+
+use crate::{assert_fails, cases, field, items};
+
+const EOD: u32 = 2;
+
+fn format(document: TokenSample, format: VarlenFormat) -> VarlenSample {
+    let varlen = Varlen::new(InMemory::new([document]), format).unwrap();
+    let sample = varlen.get(0).unwrap();
+    assert_eq!(varlen.length(0), Some(sample.padded_len()));
+    sample
+}
+
+/// A document with the ids 10, 11, ..., trained where `mask` has an `x`.
+fn masked(mask: &str) -> TokenSample {
+    let trained = mask.chars().map(|mark| mark == 'x').collect();
+    TokenSample::with_mask((10..).take(mask.len()).collect(), trained).unwrap()
+}
+
+fn unpack(row: Value) -> Result<Unpacked<impl Dataset<Item = PackedRow>>> {
+    let parse = |row| from_value::<PackedRow>(row).map_err(Error::data);
+    Unpacked::new(Map::new(InMemory::new([row]), parse))
+}
+
+#[test]
+#[ignore = "needs EMBERLOOM_TEST_DATA"]
+fn samples_match_megatron() {
+    for case in cases("varlen.json", "cases") {
+        let seq_length = field(&case, "seq_length");
+        let layout = VarlenFormat::new(seq_length, field(&case, "eod"))
+            .pad_id(field(&case, "pad"))
+            .pad_to_multiple(field(&case, "pad_multiple"));
+        let layout = if case["sbhd"] == true { layout.sbhd() } else { layout };
+        let sample = format(TokenSample::new(field(&case, "ids")), layout);
+        if case["upstream_defect"] == true {
+            assert!((1..=seq_length).contains(&sample.padded_len()), "{case}");
+            assert_eq!(sample.labels().last(), Some(&field(&case, "eod")), "{case}");
+            continue;
+        }
+        let ours = json!({
+            "tokens": sample.tokens(),
+            "labels": sample.labels(),
+            "loss_mask": Vec::from_iter(sample.loss_mask().iter().copied().map(u8::from)),
+            "padding_mask": Vec::from_iter(sample.padding_mask().map(u8::from)),
+            "position_ids": Vec::from_iter(sample.position_ids()),
+            "original_seq_len": sample.original_len(),
+            "padded_seq_len": sample.padded_len(),
+        });
+        for (name, expected) in case["sample"].as_object().unwrap() {
+            assert_eq!(&ours[name], expected, "{name} of {case}");
+        }
+    }
+}
+
+#[test]
+fn padding_does_not_hide_the_end_token() {
+    let sample = format(vec![5, EOD].into(), VarlenFormat::new(4, EOD).sbhd());
+    assert_eq!(sample.labels(), [EOD; 4]);
+    assert_eq!(sample.loss_mask(), [true, false, false, false]);
+}
+
+#[test]
+fn truncation_keeps_the_mask_and_trains_no_end_token_in_a_prompt() {
+    let mask = |marks| format(masked(marks), VarlenFormat::new(4, EOD)).loss_mask().to_vec();
+    assert_eq!(mask("..xxxx"), [false, true, true, true]);
+    assert_eq!(mask(".x...x"), [true, false, false, false]);
+    assert_eq!(mask(".x..xx"), [true, false, false, false]);
+}
+
+#[test]
+fn rows_with_nothing_to_learn_are_counted_and_not_all_may_be() {
+    let varlen = |rows: &[&str], seq_length| {
+        let rows = InMemory::from_iter(rows.iter().copied().map(masked));
+        Varlen::new(rows, VarlenFormat::new(seq_length, EOD))
+    };
+    let some = varlen(&["....xx", ".x"], 4).unwrap();
+    assert_eq!((items(&some).len(), some.truncated(), some.skipped().total()), (1, 1, 1));
+    assert_fails(varlen(&["....xx"], 4), "no row has anything to learn");
+    assert_fails(varlen(&[".x"], 0), "seq_length is 0");
+}
+
+#[test]
+fn packed_rows_are_cut_at_cu_seqlens() {
+    let rows = [
+        json!({
+            "input_ids": [1, 2, 3, 4, 5, 0],
+            "labels": [1, 2, 3, -100, 5, -100],
+            "cu_seqlens": [0, 3, 3, 5],
+        }),
+        json!({"tokens": [1, 2, 3, 4, 5], "cu_seqlens": [0, 0, 3, 5], "source": "web"}),
+        json!({
+            "tokens": [1, 2, 4, 0],
+            "labels": [2, 3, 5, 0],
+            "loss_mask": [1.0, 1, true, 0],
+            "cu_seqlens": [0, 2, 3, 3],
+        }),
+    ];
+    for row in rows {
+        let unpacked = unpack(row).unwrap();
+        let batch = TokenBatch::packed(&items(&unpacked)).unwrap();
+        assert_eq!(batch.tokens(), [1, 2, 3, 4, 5]);
+        assert_eq!(batch.targets(), [Some(2), Some(3), None, Some(5), None]);
+        assert_eq!([0, 1].map(|at| unpacked.length(at)), [Some(3), Some(2)]);
+        assert_eq!(unpacked.skipped().to_string(), "empty pieces: 1");
+    }
+}
+
+#[test]
+fn a_packed_row_that_contradicts_itself_is_an_error() {
+    let fails = |key: &str, value: Value, phrase| {
+        let mut row = json!({"input_ids": [1, 2, 3], "cu_seqlens": [0, 3]});
+        row[key] = value;
+        assert_fails(unpack(row), phrase);
+    };
+    for cu_seqlens in [json!([]), json!([1, 3]), json!([0, 2, 1, 3]), json!([0, 4])] {
+        fails("cu_seqlens", cu_seqlens, "item 0 of the whole dataset: cu_seqlens must rise");
+    }
+    fails("cu_seqlens", json!([0, 2]), "position 2 is trained");
+    fails("labels", json!([2, 3, 4]), "label 0 differs");
+    fails("labels", json!([1, 2]), "2 entries in labels");
+    fails("labels", json!([1, 2, -1]), "the label -1");
+    fails("loss_mask", json!([0, 0, 0]), "no row has anything to learn");
+    fails("tokens", json!([1]), "either input_ids or tokens");
+    assert_fails(
+        PackedRow::shifted(&[1, 2], &[Some(1), None], &[0, 2]),
+        "label 0 is not the token",
+    );
+}
