@@ -37,10 +37,12 @@ pub(super) fn select<'a>(
 ) -> Result<Vec<&'a RemoteFile>> {
     let (config, split) = (Config::choose(&listing.configs, config)?, split.unwrap_or("train"));
     let prefix = config.prefix();
-    let candidates: Vec<Candidate> = (listing.files.iter().filter(|file| is_data(&file.path)))
+    let candidates: Vec<Candidate> = (listing.files.iter().filter(|file| !is_metadata(&file.path)))
         .filter_map(|file| Some((file.path.strip_prefix(&prefix)?, file)))
         .collect();
-    if candidates.is_empty() {
+    let readable: Vec<Candidate> =
+        candidates.iter().copied().filter(|(path, _)| format_of(path).is_some()).collect();
+    if readable.is_empty() {
         let place = if prefix.is_empty() { String::new() } else { format!(" under {prefix}") };
         return Err(Error::data(format!(
             "it has no data files{place}, which would end in one of {FORMATS:?}, perhaps with .gz \
@@ -48,7 +50,7 @@ pub(super) fn select<'a>(
         )));
     }
     match &config.patterns()[..] {
-        [] => by_names(&candidates, split).map(in_one_format),
+        [] => by_names(&readable, split).map(in_one_format),
         patterns => by_patterns(&candidates, patterns, split),
     }
 }
@@ -61,12 +63,11 @@ pub(super) fn format_of(path: &str) -> Option<usize> {
     FORMATS.iter().position(|&format| format == extension)
 }
 
-fn is_data(path: &str) -> bool {
+fn is_metadata(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
-    format_of(path).is_some()
-        && !NOT_DATA.contains(&name.as_str())
-        && !name.starts_with("readme.")
-        && !path.split('/').any(|part| part.starts_with('.') || part.starts_with("__"))
+    NOT_DATA.contains(&name.as_str())
+        || name.starts_with("readme.")
+        || path.split('/').any(|part| part.starts_with('.') || part.starts_with("__"))
 }
 
 fn by_patterns<'a>(
@@ -79,12 +80,14 @@ fn by_patterns<'a>(
     for (_, glob) in patterns.iter().filter(|(name, _)| *name == split) {
         let bad = |problem: &str| Error::data(format!("its card names {glob}, but {problem}"));
         let pattern = Pattern::new(glob).map_err(|cause| bad(cause.msg))?;
-        let before = files.len();
         let matches = candidates.iter().filter(|(path, _)| pattern.matches_with(path, options));
-        files.extend(matches.map(|&(_, file)| file));
-        if files.len() == before {
+        let (readable, others): (Vec<_>, Vec<_>) =
+            matches.map(|&(_, file)| file).partition(|file| format_of(&file.path).is_some());
+        if readable.is_empty() {
             return Err(bad("no data file in a known format matches that"));
         }
+        report_left_out(&others);
+        files.extend(readable);
     }
     let mut seen = HashSet::new();
     files.retain(|file| seen.insert(file.path.as_str()));
@@ -133,11 +136,15 @@ fn in_one_format(mut files: Vec<&RemoteFile>) -> Vec<&RemoteFile> {
     let count = |format| files.iter().filter(|file| format_of(&file.path) == Some(format)).count();
     let best = (0..FORMATS.len()).min_by_key(|&format| Reverse(count(format)));
     let others: Vec<_> = files.extract_if(.., |file| format_of(&file.path) != best).collect();
-    if let Some(first) = others.first() {
-        let (count, path) = (others.len(), &first.path);
+    report_left_out(&others);
+    files
+}
+
+fn report_left_out(files: &[&RemoteFile]) {
+    if let Some(first) = files.first() {
+        let (count, path) = (files.len(), &first.path);
         tracing::warn!("left out {count} of the split's files for their format, such as {path}");
     }
-    files
 }
 
 fn no_such_split<'a>(split: &str, splits: impl Iterator<Item = &'a str>) -> Error {

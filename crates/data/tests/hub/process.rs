@@ -44,7 +44,8 @@ fn a_program_follows_its_environment_and_warns() {
         assert_eq!(contents(Hub::from_env().resolve(Path::new(ID))), [SHARD]);
         return;
     }
-    let server = Server::with(&[SHARD]);
+    let server = Server::with(&[SHARD, "data/more.zip"]);
+    server.state().configs = serde_json::json!([{"data_files": "data/*"}]);
     server.state().token = Some("hf_secret");
     fs::write(server.cache.path().join("token"), "hf_secret\n").unwrap();
     for offline in ["0", "1"] {
@@ -59,6 +60,7 @@ fn a_program_follows_its_environment_and_warns() {
         let warnings = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{warnings}");
         assert!(warnings.contains("there is no path acme/thing, so it is taken for a data set"));
+        assert!(warnings.contains("for their format, such as data/more.zip"));
         assert_eq!(server.requests("/revision/").len(), 1);
     }
     assert!(server.cache.path().join("hub/datasets--acme--thing/refs/main").is_file());
