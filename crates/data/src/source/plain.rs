@@ -11,6 +11,9 @@ use super::lines::{Lines, MAX_RECORD_BYTES};
 use super::{Input, Skipped};
 use crate::Record;
 
+/// How much of a document is read before the rest.
+const HEAD_BYTES: u64 = 1024;
+
 pub(super) fn read_lines(
     input: &Input,
     encoding: Option<&'static Encoding>,
@@ -54,8 +57,14 @@ pub(super) fn read_document(
     };
     let mut bytes = Vec::new();
     let mut reader = reader.take(MAX_RECORD_BYTES as u64 + 1);
-    reader.read_to_end(&mut bytes).map_err(|error| input.unreadable(error))?;
-    match document(&bytes, encoding.unwrap_or(encoding_rs::UTF_8)) {
+    let failed = |error| input.unreadable(error);
+    // Binary files are often the largest in a tree, and their start gives them away.
+    reader.by_ref().take(HEAD_BYTES).read_to_end(&mut bytes).map_err(failed)?;
+    let encoding = encoding.unwrap_or(encoding_rs::UTF_8);
+    if !encoding.decode(&bytes).0.contains('\0') {
+        reader.read_to_end(&mut bytes).map_err(failed)?;
+    }
+    match document(&bytes, encoding) {
         Ok(text) => sink(Record::Text(text)).map_err(|error| error.context(input.path().display())),
         Err(reason) => {
             skipped.count(reason);

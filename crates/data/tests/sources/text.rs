@@ -82,6 +82,10 @@ fn titles_and_gaps_are_counted() {
             assert_read(read("a.csv", content, None), &TEXTS, skipped);
         }
     }
+    for start in ["sep=,\ntext\n", ",Opinion,\nid,review,y\n"] {
+        let row = if start.contains("id") { "1,\"@\",2\n" } else { "\"@\"\n" };
+        assert_read(read("a.csv", file(start, row, ""), None), &TEXTS, "rows above the table: 1");
+    }
     let joined = "id,text\n1,a\n\u{feff}id,text\n2,b\n";
     assert_read(read("a.csv", joined, None), &["a", "b"], "repeated headers: 1");
     assert_read(read("a.txt", "a\n \n  b\n", None), &["a", "  b"], "blank rows: 1");

@@ -189,7 +189,17 @@ impl Sample {
 
     /// The first row that is not a title. Titles are far fewer than the rows below them.
     fn first_row(&self) -> Option<usize> {
-        (0..self.rows.len().div_ceil(2).min(HEADER_ROWS)).find(|&at| self.is_typical(at))
+        (0..self.rows.len().div_ceil(2).min(HEADER_ROWS))
+            .find(|&at| self.is_typical(at) && !self.names_groups(at))
+    }
+
+    /// Whether row `at` leaves a column of numbers without a name, and the row below names them all.
+    fn names_groups(&self, at: usize) -> bool {
+        let Some((_, below)) = self.rows.get(at + 1) else { return false };
+        let is_left_out =
+            |(cell, (_, kind)): (&String, (String, Kind))| cell.is_empty() && kind == Kind::Other;
+        below.iter().all(|cell| !cell.is_empty() && is_like_a_name(cell))
+            && self.rows[at].1.iter().zip(self.columns(at + 1, true).0).any(is_left_out)
     }
 
     fn columns(&self, at: usize, has_header: bool) -> Columns {
@@ -226,5 +236,7 @@ fn is_number(cell: &str) -> bool {
 }
 
 fn is_like_a_name(cell: &str) -> bool {
-    !is_number(cell) && cell.split_whitespace().count() <= 4 && !cell.ends_with(['.', '!', '?'])
+    let is_short = cell.split_whitespace().nth(4).is_none();
+    // The last sign is for the `sep=,` that tells Excel the separator.
+    is_short && !is_number(cell) && !cell.ends_with(['.', '!', '?', '='])
 }
