@@ -119,6 +119,32 @@ fn tool_calls_and_reasoning_are_trained_where_they_are_rendered() {
 }
 
 #[test]
+fn a_result_that_is_written_inside_its_call_is_not_trained() {
+    let template = "{% for m in messages if m.role != 'tool' %}{{ m.role }}:{{ m.content }}\
+        {% if m.tool_calls %}<|im_start|>{{ m.tool_calls[0].function.name }}=\
+        {{ messages[2].content if messages[2] }}{% else %}</s>{% endif %}\
+        {% endfor %}{% if add_generation_prompt %}assistant:<no thought>{% endif %}";
+    assert_eq!(trained(&with(template), &calling()), ["<|im_start|>f=", "b</s>"]);
+}
+
+#[test]
+fn two_end_tokens_are_trained_if_every_turn_has_both() {
+    let turns = "{% for m in messages %}{{ m.role }}:{{ m.content }}<|im_end|>";
+    let chat = chat(&["q", "a", "q", "a"]);
+    let both = with(&[turns, "</s>{% endfor %}"].concat());
+    assert_eq!(trained(&both, &chat), ["a<|im_end|></s>"; 2]);
+    let last = with(&[turns, "{% endfor %}</s>"].concat());
+    assert_eq!(trained(&last, &chat), ["a<|im_end|>"; 2]);
+}
+
+#[test]
+fn a_turn_that_the_template_passes_over_is_counted() {
+    let template = "{% for m in messages if m.role != 'user' %}{{ m.content }}</s>{% endfor %}";
+    let encoded = with(template).encode_record(&Record::Chat(chat(&["q", "a"]))).unwrap();
+    assert_eq!(encoded.omitted().to_string(), "turns that the template does not render: 1");
+}
+
+#[test]
 fn what_is_not_rendered_is_counted_and_teaches_no_silence() {
     let encoded = tokenizer().encode_record(&Record::Chat(calling())).unwrap();
     let counts = ["reasoning texts", "tool calls", "tools"];
@@ -171,7 +197,8 @@ fn errors_name_their_cause() {
     fails(tokenizer().decode(&[9999]).err(), "9999");
     let narrated = Conversation::new([Message::new("narrator", "a")]);
     fails(with(TOOLS).encode_chat(&narrated).err(), "unknown role narrator");
-    fails(with("{{ messages | length }}").encode_chat(&chat(&["q", "a"])).err(), "turn 2");
+    let counting = with("{{ messages[-1].content | length }}{{ messages[-1].content }}");
+    fails(counting.encode_chat(&chat(&["q", "ab"])).err(), "turn 2");
 
     let folder = folder(json!({}));
     fails(HfTokenizer::load(folder.path().join("typo")).err(), "typo");

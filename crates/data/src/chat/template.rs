@@ -30,6 +30,8 @@ pub(super) struct Frame {
     pub(super) lead: String,
     /// All that follows the answer.
     pub(super) closing: String,
+    /// Whether the closing also follows an answer that is not the last turn.
+    pub(super) closes_every_turn: bool,
 }
 
 impl ChatTemplate {
@@ -88,13 +90,16 @@ impl ChatTemplate {
         let turns = [
             context! { role => "user", content => "a" },
             context! { role => "assistant", content => mark.to_string() },
+            context! { role => "user", content => "a" },
         ];
-        let chat = self.render(&turns, &[], false).ok()?;
+        let chat = self.render(&turns[..2], &[], false).ok()?;
         let (before, closing) = chat.split_once(mark)?;
         let [question, prompt] = [false, true].map(|it| self.render(&turns[..1], &[], it).ok());
         // A template that has no generation prompt would have its header taken for the lead.
         let prompt = prompt.filter(|prompt| Some(prompt) != question.as_ref());
         let lead = prompt.and_then(|prompt| before.strip_prefix(&prompt)).unwrap_or("");
-        Some(Frame { lead: lead.into(), closing: closing.into() })
+        let longer = self.render(&turns, &[], false).unwrap_or_default();
+        let closes_every_turn = longer.split_once(mark).is_some_and(|it| it.1.starts_with(closing));
+        Some(Frame { lead: lead.into(), closing: closing.into(), closes_every_turn })
     }
 }

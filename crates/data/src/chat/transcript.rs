@@ -9,6 +9,7 @@ use std::ops::Range;
 use emberloom_core::{Error, Result};
 use minijinja::{Value, context};
 
+use super::template::Frame;
 use super::{ChatTemplate, Conversation, Message};
 use crate::Skipped;
 use crate::tokenizer::{SpecialTokens, unused_marks};
@@ -25,11 +26,10 @@ pub(crate) struct Transcript<'a> {
 }
 
 /// What a template leaves out of a chat.
-#[derive(Default)]
 pub(crate) struct Omissions {
     pub(crate) counts: Skipped,
-    /// The turns of which nothing is written, in order. They would teach a model to say nothing.
-    pub(crate) silent_turns: Vec<usize>,
+    /// For each turn, whether nothing of it is written. It would teach a model to say nothing.
+    pub(crate) silent: Vec<bool>,
 }
 
 impl<'a> Transcript<'a> {
@@ -67,38 +67,36 @@ impl<'a> Transcript<'a> {
         self.template.render(turns, &self.tools, prompt)
     }
 
-    pub(crate) fn omissions(&self) -> Result<Omissions> {
-        let probe = self.probe;
-        let tag = |turn: usize, part: usize| format!("{turn}.{part}");
-        let mut tagged = self.chat.messages.clone();
+    /// What `text`, the chat as it is written, lacks.
+    pub(crate) fn omissions(&self, text: &str) -> Result<Omissions> {
+        // Each part of each turn gets its number as a tag.
+        let (mut tagged, mut parts) = (self.chat.messages.clone(), Vec::new());
         for (index, message) in tagged.iter_mut().enumerate() {
-            let names = message.tool_calls.iter_mut().map(|call| &mut call.name);
-            for (part, text) in names.chain(&mut message.reasoning).enumerate() {
-                *text += &format!("{probe}{}{probe}", tag(index, part));
+            let content = Some(&mut message.content).filter(|text| !text.trim().is_empty());
+            let content = content.into_iter().map(|text| (text, "turns"));
+            let calls = message.tool_calls.iter_mut().map(|call| (&mut call.name, "tool calls"));
+            let reasoning = message.reasoning.iter_mut().map(|text| (text, "reasoning texts"));
+            for (text, kind) in content.chain(calls).chain(reasoning) {
+                *text += &format!("{0}{1}{0}", self.probe, parts.len());
+                parts.push((index, kind));
             }
         }
-        let text = match tagged == self.chat.messages {
-            true => String::new(),
-            false => self.render(&tagged.iter().map(turn).collect::<Vec<_>>(), false)?,
-        };
-        let written: HashSet<_> = text.split(probe).collect();
+        let tagged = self.render(&tagged.iter().map(turn).collect::<Vec<_>>(), false)?;
+        let tags = tagged.split(self.probe).skip(1).step_by(2);
+        let written: HashSet<usize> = tags.filter_map(|tag| tag.parse().ok()).collect();
 
-        let mut omissions = Omissions::default();
-        for (index, message) in self.chat.messages.iter().enumerate() {
-            let calls = message.tool_calls.iter().map(|_| "tool calls");
-            let parts = calls.chain(message.reasoning.iter().map(|_| "reasoning texts"));
-            let mut silent = message.content.trim().is_empty();
-            for (part, kind) in parts.enumerate() {
-                match written.contains(tag(index, part).as_str()) {
-                    true => silent = false,
-                    false => omissions.counts.count(&unrendered(kind)),
-                }
+        let silent = vec![true; self.turns.len()];
+        let mut omissions = Omissions { counts: Skipped::default(), silent };
+        for (number, (index, kind)) in parts.into_iter().enumerate() {
+            if written.contains(&number) {
+                omissions.silent[index] = false;
+            } else {
+                omissions.counts.count(&unrendered(kind));
             }
-            omissions.silent_turns.extend(silent.then_some(index));
         }
         if !self.tools.is_empty() {
             let without = self.template.render(&self.turns, &[], false).ok();
-            if without == Some(self.text()?) {
+            if without.as_deref() == Some(text) {
                 self.tools.iter().for_each(|_| omissions.counts.count(&unrendered("tools")));
             }
         }
@@ -106,11 +104,9 @@ impl<'a> Transcript<'a> {
     }
 
     /// The bytes of `text` that hold each trained turn and its end token, in order.
-    pub(crate) fn answers(&self, text: &str, silent_turns: &[usize]) -> Result<Vec<Range<usize>>> {
-        let trained = self.chat.messages.iter().enumerate().filter(|(index, message)| {
-            message.role == "assistant"
-                && !message.untrained
-                && silent_turns.binary_search(index).is_err()
+    pub(crate) fn answers(&self, text: &str, silent: &[bool]) -> Result<Vec<Range<usize>>> {
+        let trained = self.chat.messages.iter().enumerate().filter(|&(index, message)| {
+            message.role == "assistant" && !message.untrained && !silent[index]
         });
         let spans = trained.map(|(index, _)| {
             self.by_probe(text, index).or_else(|| self.by_prefixes(text, index)).ok_or_else(|| {
@@ -127,34 +123,54 @@ impl<'a> Transcript<'a> {
     /// Finds a turn as what changes when the probe takes its place. Unlike a comparison of
     /// prefixes, this holds for templates that treat the last turn in a way of its own.
     fn by_probe(&self, text: &str, index: usize) -> Option<Range<usize>> {
-        let mut probe = Message::assistant(self.probe);
-        probe.name.clone_from(&self.chat.messages[index].name);
-        let mut turns = self.turns.clone();
-        turns[index] = turn(&probe);
-        let probed = self.render(&turns, false).ok()?;
+        let probed = self.probed(index)?;
         let (before, after) = probed.split_once(self.probe)?;
         let before = before.strip_suffix(&self.template.frame.lead).unwrap_or(before);
         // A space before an answer's text may be missing before a tool call.
         let before = if text.starts_with(before) { before } else { before.trim_end() };
         let rest = text.strip_prefix(before)?;
         let answer = rest.strip_suffix(&after[self.closing_length(after)..])?;
-        Some(before.len()..before.len() + answer.len())
+        let span = before.len()..before.len() + answer.len();
+        (!self.reaches_tool_result(index, span.end)).then_some(span)
+    }
+
+    /// Whether the turn after `index` is a tool's, with its text before the byte `end`. Some
+    /// templates write a result as a part of its call, so that it goes when the call does.
+    fn reaches_tool_result(&self, index: usize, end: usize) -> bool {
+        let next = self.chat.messages.get(index + 1).filter(|next| next.role == "tool");
+        let start = next.and_then(|_| self.probed(index + 1)?.find(self.probe));
+        start.is_some_and(|start| start < end)
+    }
+
+    /// The text if the turn at `index` held nothing but the probe.
+    fn probed(&self, index: usize) -> Option<String> {
+        let Message { role, name, tool_call_id, .. } = &self.chat.messages[index];
+        let (name, tool_call_id) = (name.clone(), tool_call_id.clone());
+        let mut turns = self.turns.clone();
+        turns[index] = turn(&Message { name, tool_call_id, ..Message::new(role, self.probe) });
+        self.render(&turns, false).ok()
     }
 
     /// Finds a turn as what it adds to the prompt for it. This holds for templates that write a
-    /// tool's answer only after its call, which the probe takes away.
+    /// tool's result only after its call, which the probe takes away.
     fn by_prefixes(&self, text: &str, index: usize) -> Option<Range<usize>> {
+        let question = self.render(&self.turns[..index], false).ok()?;
         let prompt = self.render(&self.turns[..index], true).ok()?;
         let through = self.render(&self.turns[..=index], false).ok()?;
         let through = through.trim_end();
-        (text.starts_with(through) && through.starts_with(&prompt))
-            .then_some(prompt.len()..through.len())
+        // The prompt may end in what the turn lacks, such as an empty block of reasoning.
+        let start = shared_length(&prompt, through);
+        (text.starts_with(through) && start >= shared_length(&prompt, &question))
+            .then_some(start..through.len())
     }
 
     /// How many bytes of what follows an answer still belong to its turn: those up to the end of
     /// its end token, or of the plain text that a template has in place of one.
     fn closing_length(&self, after: &str) -> usize {
-        let closing = self.template.frame.closing.as_str();
+        let Frame { closing, closes_every_turn, .. } = &self.template.frame;
+        if *closes_every_turn && after.starts_with(closing.trim_end()) {
+            return closing.trim_end().len();
+        }
         let closing = match self.special.find(closing).next() {
             Some(end_token) => {
                 let next = self.special.find(after).next();
@@ -165,9 +181,13 @@ impl<'a> Transcript<'a> {
             }
             None => closing.trim_end(),
         };
-        let shared = after.chars().zip(closing.chars()).take_while(|(a, b)| a == b);
-        shared.map(|(character, _)| character.len_utf8()).sum()
+        shared_length(after, closing)
     }
+}
+
+/// The bytes in the longest common prefix.
+fn shared_length(a: &str, b: &str) -> usize {
+    a.chars().zip(b.chars()).take_while(|(a, b)| a == b).map(|(same, _)| same.len_utf8()).sum()
 }
 
 fn unrendered(kind: &str) -> String {

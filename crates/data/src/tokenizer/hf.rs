@@ -207,8 +207,8 @@ impl HfTokenizer {
             Ok(transcript) => transcript,
             Err(cause) => return Ok(marked(cause).into()),
         };
-        let written = transcript.text().and_then(|text| Ok((text, transcript.omissions()?)));
-        let (text, omissions) = match written {
+        let written = transcript.text().and_then(|text| Ok((transcript.omissions(&text)?, text)));
+        let (omissions, text) = match written {
             Ok(written) => written,
             Err(cause) => return Ok(Encoded::skip("chats that the template refuses", cause)),
         };
@@ -222,30 +222,36 @@ impl HfTokenizer {
             TrainOn::Everything => TokenSample::new(tokens),
             TrainOn::Assistant => {
                 let mut trained = vec![false; prefix.len()];
-                let answers = transcript.answers(&text, &omissions.silent_turns)?;
-                trained.extend(self.within(&answers, &ids, &places));
+                let answers = match transcript.answers(&text, &omissions.silent) {
+                    Ok(answers) => answers,
+                    Err(cause) => return Ok(Encoded::skip("chats that cannot be masked", cause)),
+                };
+                trained.extend(self.within(&text, &answers, &ids, &places));
                 TokenSample::with_mask(tokens, trained)?
             }
         };
         Ok(Encoded { outcome: Ok(sample), omitted: omissions.counts })
     }
 
-    /// For each token, whether it holds a part of one of `spans`, which are in order.
+    /// For each token, whether it holds a part of one of `spans` of `text`, which are in order.
     fn within(
         &self,
+        text: &str,
         spans: &[Range<usize>],
         ids: &[u32],
         places: &[Range<usize>],
     ) -> impl Iterator<Item = bool> {
         // A header's special token may swallow the white space that an answer starts with.
-        let is_special = |id| {
+        let is_header = move |id, overlap: Range<usize>| {
             let token = self.pipeline.inner.id_to_token(id);
             token.is_some_and(|token| self.pipeline.special.contains(&token))
+                && text.get(overlap).is_some_and(|overlap| overlap.trim().is_empty())
         };
         ids.iter().zip(places).map(move |(&id, place)| {
             let span = spans.get(spans.partition_point(|span| span.end <= place.start));
             span.is_some_and(|span| {
-                span.start <= place.start || (span.start < place.end && !is_special(id))
+                span.start <= place.start
+                    || (span.start < place.end && !is_header(id, span.start..place.end))
             })
         })
     }
