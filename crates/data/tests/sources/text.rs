@@ -82,7 +82,7 @@ fn titles_and_gaps_are_counted() {
             assert_read(read("a.csv", content, None), &TEXTS, skipped);
         }
     }
-    for start in ["sep=,\ntext\n", ",Opinion,\nid,review,y\n"] {
+    for start in ["sep=,\ntext\n", "Item,,Marks\nid,review,y\n"] {
         let row = if start.contains("id") { "1,\"@\",2\n" } else { "\"@\"\n" };
         assert_read(read("a.csv", file(start, row, ""), None), &TEXTS, "rows above the table: 1");
     }

@@ -165,10 +165,9 @@ impl Sample {
 
     /// Whether row `at` is a header that comes before `line`, or that has numbers below it.
     fn outranks(&self, at: usize, line: u64) -> bool {
-        let has_numbers = || self.columns(at, true).0.iter().any(|&(_, kind)| kind == Kind::Other);
         self.separator.is_some()
             && self.is_all_names(at)
-            && (self.rows[at].0 < line || has_numbers())
+            && (self.rows[at].0 < line || self.has_numbers_below(at))
     }
 
     /// Whether row `at` is one of several columns, and as wide as most rows from there on.
@@ -193,13 +192,16 @@ impl Sample {
             .find(|&at| self.is_typical(at) && !self.names_groups(at))
     }
 
-    /// Whether row `at` leaves a column of numbers without a name, and the row below names them all.
+    /// Whether row `at` has gaps, and the row below it is a whole header.
     fn names_groups(&self, at: usize) -> bool {
         let Some((_, below)) = self.rows.get(at + 1) else { return false };
-        let is_left_out =
-            |(cell, (_, kind)): (&String, (String, Kind))| cell.is_empty() && kind == Kind::Other;
-        below.iter().all(|cell| !cell.is_empty() && is_like_a_name(cell))
-            && self.rows[at].1.iter().zip(self.columns(at + 1, true).0).any(is_left_out)
+        self.rows[at].1.iter().any(String::is_empty)
+            && below.iter().all(|cell| !cell.is_empty() && is_like_a_name(cell))
+            && self.has_numbers_below(at + 1)
+    }
+
+    fn has_numbers_below(&self, at: usize) -> bool {
+        self.columns(at, true).0.iter().any(|&(_, kind)| kind == Kind::Other)
     }
 
     fn columns(&self, at: usize, has_header: bool) -> Columns {
