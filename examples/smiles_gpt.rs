@@ -1,36 +1,48 @@
 //! Trains a GPT-2 on molecules, exports it, and judges what it generates.
 
-mod common;
+#[path = "common/exit.rs"]
+mod exit;
+#[path = "common/training.rs"]
+mod training;
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Parser;
+use emberloom::burn::tensor::Device;
+use emberloom::mock::{MockConfig, MockDataset};
 use emberloom::prelude::*;
 use emberloom::smiles::{SampleQuality, SmilesFiles, SmilesTokenizer, SyntheticMolecules};
-use emberloom::{Gpt2, Settings, Subset, TextSource, TokenSample, TokenStore};
+use emberloom::{Gpt2, Outcome, Settings, Subset, TextSource, TokenSample, TokenStore};
 use serde::Serialize;
 
-use crate::common::say;
+use crate::exit::say;
 
 /// Trains a GPT-2 on molecules. Run the same command again to resume.
 ///
 /// With --data it trains for one epoch. Without, it trains for two minutes on molecules that it makes up.
 #[derive(Parser, Serialize)]
 struct Flags {
-    /// SMILES files (.smi, .txt, .csv or .tsv, gzipped or not), or folders of them
+    /// Files of SMILES (text, CSV, JSON, Parquet or Arrow), folders of them, or data sets on the Hub
     #[arg(long, value_name = "PATH", num_args = 1..)]
     data: Vec<PathBuf>,
     /// The column of molecules, by name or by number from 1 [default: found from the content]
     #[arg(long, value_name = "NAME", requires = "data")]
     column: Option<String>,
+    /// Train on mock tokens in place of molecules, configured as in Megatron-LM
+    #[arg(long, value_name = "JSON_OR_PATH", conflicts_with = "data")]
+    mock: Option<String>,
+    /// The number of kinds of mock tokens
+    #[arg(long, value_name = "N", default_value_t = 256, requires = "mock")]
+    vocab_size: usize,
     /// The run's folder
     #[arg(long, value_name = "DIR", default_value = "runs/smiles_gpt")]
     out: PathBuf,
     /// The most tokens in a molecule, with its start and end; longer ones are counted and left out
-    /// [default: the longest]
+    /// [default: the longest, or 1024 with --mock]
     #[arg(long, value_name = "N")]
     max_length: Option<usize>,
     /// The number of transformer blocks
@@ -47,28 +59,29 @@ struct Flags {
     samples: usize,
     #[command(flatten)]
     #[serde(flatten)]
-    training: common::Training,
+    training: training::Training,
 }
 
 fn main() -> ExitCode {
-    common::run(|| train(&Flags::parse()))
+    let flags = Flags::parse();
+    exit::run(|| {
+        let device = flags.training.device.open()?;
+        match &flags.mock {
+            Some(config) => train_on_mock(&flags, &device, &config.parse()?),
+            None => train_on_molecules(&flags, &device),
+        }
+    })
 }
 
-fn train(flags: &Flags) -> Result<()> {
-    let seed = flags.training.seed;
-    let device = flags.training.device.open()?;
-    let ((tokenizer, tokens), default_length) = if flags.data.is_empty() {
+fn train_on_molecules(flags: &Flags, device: &Device) -> Result<()> {
+    let (tokenizer, tokens) = if flags.data.is_empty() {
         say!(
             "no --data was given, so the molecules are generated, and are of no chemical interest"
         );
-        (tokenize(&SyntheticMolecules::new(50_000, 0))?, RunLength::Minutes(2.0))
+        tokenize(&SyntheticMolecules::new(50_000, 0))?
     } else {
-        (
-            tokenize(&SmilesFiles::open(&flags.data)?.column(flags.column.as_deref()))?,
-            RunLength::Epochs(1),
-        )
+        tokenize(&SmilesFiles::open(&flags.data)?.column(flags.column.as_deref()))?
     };
-
     let max_length = flags.max_length.unwrap_or(tokens.longest());
     let molecules = Subset::up_to_length(tokens, max_length)?;
     if molecules.left_out() > 0 {
@@ -77,22 +90,59 @@ fn train(flags: &Flags) -> Result<()> {
             molecules.left_out()
         );
     }
-    let held_out = molecules.len().div_ceil(100).min(2000).min(molecules.len() - 1);
-    let Split { train, validation, .. } = Split::new(molecules, held_out, seed)?;
-    say!("{} molecules to train on, and {held_out} to validate on", train.len());
 
-    let model = Gpt2Config::new(tokenizer.vocab_size(), max_length)
+    let config = Gpt2Config::new(tokenizer.vocab_size(), max_length).special_ids(
+        tokenizer.start_id(),
+        tokenizer.end_id(),
+        tokenizer.pad_id(),
+    );
+    let (outcome, trained_on) = train(flags, device, config, molecules)?;
+    tokenizer.save(flags.out.join("model"))?;
+    if outcome.finished && flags.samples > 0 {
+        sample(flags, &outcome.model, &tokenizer, &trained_on)?;
+    }
+    Ok(())
+}
+
+fn train_on_mock(flags: &Flags, device: &Device, config: &MockConfig) -> Result<()> {
+    let max_length = flags.max_length.unwrap_or(1024);
+    let mock = MockDataset::new(config, max_length, 0, flags.training.seed)?
+        .vocabulary(flags.vocab_size)?;
+    let (cut, short) = (mock.truncated(), mock.left_out());
+    say!("of the mock samples, {cut} were cut to {max_length} tokens, and {short} were too short");
+    // As in Megatron-LM, a sample may have that many targets, and so one token more.
+    train(flags, device, Gpt2Config::new(flags.vocab_size, max_length + 1), mock).map(drop)
+}
+
+/// Trains and exports the model. Also returns the samples that were not held out.
+fn train<D>(
+    flags: &Flags,
+    device: &Device,
+    config: Gpt2Config,
+    samples: D,
+) -> Result<(Outcome<Gpt2>, Subset<Arc<D>>)>
+where
+    D: Dataset<Item = TokenSample> + 'static,
+{
+    let held_out = samples.len().div_ceil(100).min(2000).min(samples.len() - 1);
+    let Split { train, validation, .. } = Split::new(samples, held_out, flags.training.seed)?;
+    say!("{} samples to train on, and {held_out} to validate on", train.len());
+
+    let model = config
         .layers(flags.layers)
         .width(flags.width)
         .heads(flags.heads)
-        .special_ids(tokenizer.start_id(), tokenizer.end_id(), tokenizer.pad_id())
-        .init(seed, &device)?;
-    let loader = flags.training.loader(train.clone(), tokenizer.pad_id());
-    let mut learner =
-        Learner::new(model, CausalLm, loader, flags.training.settings(default_length))
-            .notes(Settings::new().with("smiles_gpt", flags))
-            .callback(Progress::new())
-            .callback(StopOnSignal::install()?);
+        .init(flags.training.seed, device)?;
+    let length = if flags.data.is_empty() { RunLength::Minutes(2.0) } else { RunLength::Epochs(1) };
+    let mut learner = Learner::new(
+        model,
+        CausalLm,
+        flags.training.loader(train.clone()),
+        flags.training.settings(length),
+    )
+    .notes(Settings::new().with("smiles_gpt", flags))
+    .callback(Progress::new())
+    .callback(StopOnSignal::install()?);
     if !validation.is_empty() {
         learner = learner.validation(validation);
     }
@@ -100,19 +150,8 @@ fn train(flags: &Flags) -> Result<()> {
 
     let export = flags.out.join("model");
     outcome.model.export(&export)?;
-    tokenizer.save(&export)?;
     say!("exported the model to {}", export.display());
-    if outcome.finished && flags.samples > 0 {
-        sample(
-            &outcome.model,
-            &tokenizer,
-            &train,
-            flags.samples,
-            seed,
-            &flags.out.join("samples.smi"),
-        )?;
-    }
-    Ok(())
+    Ok((outcome, train))
 }
 
 fn tokenize(source: &impl TextSource) -> Result<(SmilesTokenizer, TokenStore)> {
@@ -136,13 +175,12 @@ fn tokenize(source: &impl TextSource) -> Result<(SmilesTokenizer, TokenStore)> {
 }
 
 fn sample(
+    flags: &Flags,
     model: &Gpt2,
     tokenizer: &SmilesTokenizer,
     train: &impl Dataset<Item = TokenSample>,
-    count: usize,
-    seed: u64,
-    path: &Path,
 ) -> Result<()> {
+    let (count, seed, path) = (flags.samples, flags.training.seed, &flags.out.join("samples.smi"));
     say!("generating {count} molecules into {}", path.display());
     let generation = Generation::new().end_id(tokenizer.end_id()).seed(seed);
     let generated = generation.generate(model, &vec![[tokenizer.start_id()]; count])?;

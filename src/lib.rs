@@ -7,7 +7,7 @@
 //! \-------------------- Loader -------------------/    \--------------- Learner -------------/
 //! ```
 //!
-//! 1. Implement [`Dataset`], or read files with [`smiles::SmilesFiles`].
+//! 1. Implement [`Dataset`], or read files with [`DataFiles`] or [`smiles::SmilesFiles`].
 //! 2. Turn text into a [`TokenStore`] with a [`Tokenizer`] and a [`TokenCache`].
 //! 3. Cut it into steps with a [`Loader`].
 //! 4. Hand that to a [`Learner`], with a model such as [`Gpt2`] and an [`Objective`] such as
@@ -20,6 +20,7 @@
 #![doc = include_str!("../examples/custom_dataset.rs")]
 //! ```
 //!
+//! The feature `hub`, on by default, adds the Hugging Face Hub.
 //! The features `cuda` and `vulkan` add those devices to [`DeviceChoice`]. With `autotune`, Burn
 //! tries many kernels for each product on a GPU, which takes minutes at every start.
 
@@ -44,8 +45,8 @@ pub mod kernels {
 /// What most training programs need.
 pub mod prelude {
     pub use crate::{
-        AdamW, Budget, CausalLm, Dataset, DeviceChoice, Error, Generation, Gpt2Config, InMemory,
-        LanguageModel, Learner, Loader, PackingCollator, Progress, Result, RunLength, RunSettings,
-        Schedule, Split, StopOnSignal, TokenCache, Tokenizer,
+        AdamW, Budget, CausalLm, DataFiles, Dataset, DeviceChoice, Error, Generation, Gpt2Config,
+        HfTokenizer, InMemory, LanguageModel, Learner, Loader, PackingCollator, Progress, Result,
+        RunLength, RunSettings, Schedule, Split, StopOnSignal, TokenCache, Tokenizer,
     };
 }

@@ -2,9 +2,8 @@
 //! objective that are all its own.
 
 mod batch;
-#[path = "../common/mod.rs"]
-#[allow(dead_code, reason = "the flags for token data are not used here")]
-mod common;
+#[path = "../common/exit.rs"]
+mod exit;
 mod model;
 mod objective;
 mod scores;
@@ -19,7 +18,7 @@ use emberloom::prelude::*;
 use emberloom::{Outcome, Seed};
 
 use crate::batch::ScoreCollator;
-use crate::common::say;
+use crate::exit::say;
 use crate::model::Reader;
 use crate::objective::Transcription;
 use crate::scores::Scores;
@@ -54,7 +53,7 @@ struct Flags {
 }
 
 fn main() -> ExitCode {
-    common::run(|| train(&Flags::parse()).map(drop))
+    exit::run(|| train(&Flags::parse()).map(drop))
 }
 
 fn train(flags: &Flags) -> Result<Outcome<Reader>> {

@@ -30,9 +30,10 @@ impl Workspace {
         self.0.path().join(name)
     }
 
-    fn program(&self, program: impl AsRef<Path>) -> Command {
+    pub(crate) fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.0).env("EMBERLOOM_CACHE", self.path("cache"));
+        command.env("HF_HUB_OFFLINE", "1").env("HF_HUB_CACHE", self.path("hub"));
         command
     }
 
@@ -61,7 +62,7 @@ impl Workspace {
     }
 }
 
-fn example(name: &str) -> PathBuf {
+pub(crate) fn example(name: &str) -> PathBuf {
     let path = env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name);
     path.with_extension(env::consts::EXE_EXTENSION)
 }
@@ -240,4 +241,13 @@ fn a_run_inside_its_data_folder_resumes_even_with_stderr_closed() {
     drop(reader);
     finish(command(2).stderr(writer), 0);
     assert!(finish(&mut command(3), 0).contains("resuming after step 2"));
+}
+
+#[test]
+fn it_trains_on_mock_tokens() {
+    let workspace = Workspace::new();
+    let mock = r#"--mock {"mode":"distribution"} --max-length 32 --scheduler dynamic_cp"#;
+    finish(&mut workspace.command(&format!("{SMALL} {mock} --steps 40 --lr 0.01 --out run")), 0);
+    let run = workspace.path("run");
+    assert!(series(&run, "valid_loss")[0] < 0.3 * series(&run, "loss")[0]);
 }

@@ -4,6 +4,7 @@ mod example;
 mod generation;
 #[cfg(any(feature = "cuda", feature = "vulkan"))]
 mod gpu;
+mod inspect;
 mod layouts;
 mod learner;
 mod loader;

@@ -109,6 +109,17 @@ fn a_store_is_rebuilt_when_the_data_the_column_or_the_tokenizer_changes() {
 }
 
 #[test]
+fn a_split_of_changed_texts_is_tokenized_again() {
+    let folder = TempDir::new().unwrap();
+    let first_tokens = |text| {
+        let texts = Split::new(InMemory::new([text, text]), 1, 0).unwrap().train;
+        let store = TokenCache::at(folder.path()).store(&texts, &Numbers(4, 0.into())).unwrap();
+        store.get(0).unwrap().tokens().to_vec()
+    };
+    assert_eq!(["1", "2"].map(first_tokens), [[1], [2]]);
+}
+
+#[test]
 fn an_unknown_atom_is_an_error_with_its_address() {
     let folder = TempDir::new().unwrap();
     let file = folder.path().join("new.smi");

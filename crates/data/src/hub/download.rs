@@ -3,10 +3,11 @@
 use std::io::{self, Read, Write};
 
 use emberloom_core::{Error, Result};
+use sha2::{Digest, Sha256};
 
 use super::client::{Client, Failure, header};
 use super::listing::RemoteFile;
-use super::sha256::Sha256;
+
 use super::url::Url;
 
 /// Writes `file` to `sink`. After an error, what was written must be thrown away.
@@ -26,7 +27,7 @@ pub(super) fn download(
             Err(failure) => return Err(failure.into()),
         }
     }
-    let found = download.hash.finish();
+    let found = format!("{:x}", download.hash.finalize());
     match file.sha256() {
         Some(listed) if listed != found => Err(Error::data(format!(
             "its SHA-256 is {found}, but the Hub lists {listed}; it was not kept, so run again"

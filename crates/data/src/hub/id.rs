@@ -88,9 +88,13 @@ impl HubId {
         self.name.contains('/')
             && self.check(Kind::Dataset).is_ok()
             && format_of(&self.name).is_none()
+            && !OTHER_FILES.iter().any(|end| self.name.to_lowercase().ends_with(end))
             && !self.to_string().contains(['*', '?', '[', '{'])
     }
 }
+
+/// Files that are read from the disk, though no data set on the Hub is made of them.
+const OTHER_FILES: [&str; 7] = [".smi", ".smiles", ".gz", ".zst", ".feather", ".bin", ".idx"];
 
 fn given(part: &str) -> Option<String> {
     (!part.is_empty()).then(|| part.to_owned())

@@ -17,7 +17,7 @@ mod environment;
 mod id;
 mod listing;
 mod repository;
-mod sha256;
+
 mod split;
 mod url;
 
@@ -122,16 +122,31 @@ impl Hub {
     /// a data file's name does, and is not on disk. A warning then says so, and so does any error.
     /// Anything else is given back as it is.
     pub fn resolve(&self, spec: &Path) -> Result<Vec<PathBuf>> {
-        let id = spec.to_str().map(HubId::from).filter(HubId::is_unlike_a_path);
-        let Some(id) = id.filter(|_| is_absent(spec)) else {
-            return Ok(vec![spec.to_owned()]);
-        };
-        let spec = spec.display();
-        tracing::warn!("there is no path {spec}, so it is taken for a data set on the Hub");
-        self.dataset_files(id).map_err(|error| {
-            Error::new(error.kind(), format_args!("{error}; no path {spec} exists either"))
-        })
+        fetch_if_id(spec, "data set", |id| self.dataset_files(id))
+            .unwrap_or_else(|| Ok(vec![spec.to_owned()]))
     }
+
+    /// The folder that a user means by `spec`, which is a path or a model's id, told apart as in
+    /// [`resolve`](Self::resolve). Of a model on the Hub, it holds those of `names` that exist.
+    pub fn resolve_model(&self, spec: &Path, names: &[impl AsRef<str>]) -> Result<PathBuf> {
+        fetch_if_id(spec, "model", |id| self.model_files(id, names))
+            .unwrap_or_else(|| Ok(spec.to_owned()))
+    }
+}
+
+/// `None` if `spec` is a path.
+fn fetch_if_id<T>(
+    spec: &Path,
+    kind: &str,
+    fetch: impl FnOnce(HubId) -> Result<T>,
+) -> Option<Result<T>> {
+    let id =
+        spec.to_str().map(HubId::from).filter(|id| id.is_unlike_a_path() && is_absent(spec))?;
+    let spec = spec.display();
+    tracing::warn!("there is no path {spec}, so it is taken for a {kind} on the Hub");
+    Some(fetch(id).map_err(|error| {
+        Error::new(error.kind(), format_args!("{error}; no path {spec} exists either"))
+    }))
 }
 
 /// A broken link and a path that may not be read are on disk: their reader reports them.

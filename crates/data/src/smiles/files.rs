@@ -30,7 +30,7 @@ impl SmilesFiles {
     /// Opens files, and the files of those types in folders. A pipe is copied to a temporary file.
     pub fn open(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
         let (mut inputs, mut unlisted) = (Vec::new(), Skipped::default());
-        for path in paths {
+        for path in crate::source::locate(paths)? {
             for file in list_files(path.as_ref(), &EXTENSIONS, &mut unlisted)? {
                 inputs.push(Input::open(&file)?);
             }

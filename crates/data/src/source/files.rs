@@ -47,12 +47,12 @@ enum Reading<'a> {
 
 impl DataFiles {
     /// Opens files, folders and patterns such as `data/**/*.parquet`. A pipe is copied to a
-    /// temporary file.
+    /// temporary file. With the feature `hub`, `owner/name` is a data set there unless it is on disk.
     ///
     /// A folder with more source files than data files is read as a
     /// [`source_tree`](Self::source_tree).
     pub fn open(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
-        Self::list(paths, listing::find)
+        Self::list(super::locate(paths)?, listing::find)
     }
 
     /// Opens folders or files so that each file is one record, whatever its type.

@@ -13,6 +13,8 @@ mod skipped;
 mod spool;
 mod table;
 
+use std::path::{Path, PathBuf};
+
 use emberloom_core::{Dataset, Fingerprint, Result, unwind};
 
 pub use self::description::FileDescription;
@@ -35,10 +37,16 @@ pub trait TextSource {
 
     /// A value that changes whenever the records do. By default, they are all read for it.
     fn content_id(&self) -> Result<Fingerprint> {
-        hash_records(self)
+        let mut builder = Fingerprint::builder();
+        self.read(&mut |record| {
+            builder.bytes(record);
+            Ok(())
+        })?;
+        Ok(builder.finish())
     }
 }
 
+/// A dataset's fingerprint may cover only its lengths or a choice of items, so it never names tokens.
 impl<D: Dataset<Item: AsRef<str>>> TextSource for D {
     fn read(&self, sink: &mut dyn FnMut(&str) -> Result<()>) -> Result<Skipped> {
         for index in 0..self.len() {
@@ -48,20 +56,16 @@ impl<D: Dataset<Item: AsRef<str>>> TextSource for D {
         }
         Ok(Skipped::default())
     }
-
-    fn content_id(&self) -> Result<Fingerprint> {
-        match self.fingerprint() {
-            Some(id) => Ok(Fingerprint::builder().part(id).number(self.len() as u64).finish()),
-            None => hash_records(self),
-        }
-    }
 }
 
-fn hash_records(source: &(impl TextSource + ?Sized)) -> Result<Fingerprint> {
-    let mut builder = Fingerprint::builder();
-    source.read(&mut |record| {
-        builder.bytes(record);
-        Ok(())
-    })?;
-    Ok(builder.finish())
+/// `paths`, with each id of a data set on the Hub replaced by its files.
+pub(crate) fn locate(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Vec<PathBuf>> {
+    let mut located = Vec::new();
+    for path in paths {
+        #[cfg(feature = "hub")]
+        located.extend(crate::hub::Hub::from_env().resolve(path.as_ref())?);
+        #[cfg(not(feature = "hub"))]
+        located.push(path.as_ref().to_owned());
+    }
+    Ok(located)
 }

@@ -2,6 +2,7 @@ mod encoded;
 mod files;
 mod hf;
 mod pipeline;
+mod pretrained;
 mod special;
 
 use emberloom_core::{Error, Fingerprint, Result};

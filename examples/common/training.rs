@@ -1,16 +1,11 @@
-//! The flags that the training examples share, and how an example ends.
-
-use std::io;
-use std::process::ExitCode;
+//! The flags that the training examples share.
 
 use clap::{Args, ValueEnum};
 use emberloom::{
     Budget, Collator, Dataset, Decay, DeviceChoice, Loader, PackingCollator, PaddingCollator,
-    Precision, Result, RunLength, RunSettings, Schedule, SchedulerChoice, TokenBatch, TokenSample,
+    Precision, RunLength, RunSettings, Schedule, SchedulerChoice, TokenBatch, TokenSample,
 };
 use serde::Serialize;
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "Training")]
@@ -108,11 +103,11 @@ impl Training {
     pub(crate) fn loader<D: Dataset<Item = TokenSample>>(
         &self,
         dataset: D,
-        pad_id: u32,
     ) -> Loader<D, TokenCollator> {
         let collator: TokenCollator = match self.layout {
             Layout::Packed => Box::new(PackingCollator),
-            Layout::Padded => Box::new(PaddingCollator::new(pad_id)),
+            // Masks come from lengths, so any id will do.
+            Layout::Padded => Box::new(PaddingCollator::new(0)),
         };
         Loader::new(dataset, collator, Budget::Tokens(self.tokens_per_step))
             .micro_batch(self.micro_batch_tokens.map(Budget::Tokens))
@@ -120,32 +115,5 @@ impl Training {
             .seed(self.seed)
             .workers(self.workers)
             .prefetch(self.prefetch)
-    }
-}
-
-/// `eprintln!`, but a closed stderr is no reason to lose a run's results.
-macro_rules! say {
-    ($($text:tt)*) => {{
-        use std::io::Write as _;
-        drop(writeln!(std::io::stderr(), $($text)*))
-    }};
-}
-pub(crate) use say;
-
-/// Runs an example with the library's warnings shown, and prints its error if it fails.
-pub(crate) fn run(example: impl FnOnce() -> Result<()>) -> ExitCode {
-    // `Progress` shows the learner's own.
-    let warnings = Targets::new()
-        .with_target("emberloom", LevelFilter::WARN)
-        .with_target("emberloom_distributed::callback", LevelFilter::OFF);
-    let lines =
-        tracing_subscriber::fmt::layer().without_time().with_target(false).with_writer(io::stderr);
-    tracing_subscriber::registry().with(lines.with_filter(warnings)).init();
-    match example() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            say!("error: {error}");
-            ExitCode::FAILURE
-        }
     }
 }
