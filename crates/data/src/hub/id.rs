@@ -94,7 +94,7 @@ impl HubId {
 }
 
 /// Files that are read from the disk, though no data set on the Hub is made of them.
-const OTHER_FILES: [&str; 7] = [".smi", ".smiles", ".gz", ".zst", ".feather", ".bin", ".idx"];
+const OTHER_FILES: [&str; 6] = [".smiles", ".gz", ".zst", ".feather", ".bin", ".idx"];
 
 fn given(part: &str) -> Option<String> {
     (!part.is_empty()).then(|| part.to_owned())

@@ -202,8 +202,10 @@ fn the_sinks_error_gets_the_address() {
 
 #[test]
 fn the_id_follows_the_content_and_the_column() {
-    let id =
-        |content, column| open(&folder(&[("a.csv", content)])).column(column).records_id().unwrap();
+    let id = |content, column| {
+        let folder = folder(&[("a.csv", content)]);
+        open(folder.path()).column(column).records_id().unwrap()
+    };
     assert_eq!(id("a,b\nx,y\n", "a"), id("a,b\nx,y\n", "a"));
     assert_ne!(id("a,b\nx,y\n", "a"), id("a,b\nz,y\n", "a"));
     assert_ne!(id("a,b\nx,y\n", "a"), id("a,b\nx,y\n", "b"));
