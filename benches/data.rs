@@ -75,7 +75,6 @@ fn building(path: &Path, tokenizer: &Path, files: &DataFiles) -> Result<()> {
     let ours = HfTokenizer::load(tokenizer)?;
     let (store, seconds) = timed(|| TokenStore::build_records(path, files, &ours))?;
     println!("a store of {} tokens is built in {seconds:.1} s", store.tokens());
-    loading(store)?;
 
     let theirs =
         tokenizers::Tokenizer::from_file(tokenizer.join("tokenizer.json")).map_err(Error::other)?;

@@ -66,10 +66,15 @@ pub(crate) fn show(flags: &Flags, json: bool, out: &mut impl Write) -> Result<()
 }
 
 fn mock_lengths(config: &MockConfig, flags: &Flags, layout: &Layout) -> Result<Vec<usize>> {
-    let widest =
-        if flags.scheduler == SchedulerChoice::DynamicCp { layout.ranks() } else { flags.cp };
-    let max_length = flags.max_length.unwrap_or(flags.capacity.saturating_mul(widest));
-    let mock = MockDataset::new(config, max_length, 0, 0)?;
+    // The defaults of the lengths follow from a fixed group, so that both schedulers plan the same.
+    let group = flags.capacity.saturating_mul(flags.cp);
+    let mut mock = MockDataset::new(config, flags.max_length.unwrap_or(group), 0, 0)?;
+    if mock.truncated() > 0
+        && flags.max_length.is_none()
+        && flags.scheduler == SchedulerChoice::DynamicCp
+    {
+        mock = MockDataset::new(config, flags.capacity.saturating_mul(layout.ranks()), 0, 0)?;
+    }
     if mock.truncated() > 0 && flags.max_length.is_none() {
         let problem = format!(
             "{} mock samples do not fit; raise it, or cut them with --max-length",
@@ -77,8 +82,9 @@ fn mock_lengths(config: &MockConfig, flags: &Flags, layout: &Layout) -> Result<V
         );
         return Err(Error::setting("the capacity", flags.capacity, problem));
     }
-    let lengths: Vec<usize> =
-        (0..mock.len().min(flags.samples)).filter_map(|index| mock.length(index)).collect();
+    // A mock sample may have that many targets, and so one token more.
+    let length = |index| Some(mock.length(index)?.min(flags.max_length.unwrap_or(usize::MAX)));
+    let lengths: Vec<usize> = (0..mock.len().min(flags.samples)).filter_map(length).collect();
     let (planned, all, cut, short) = (lengths.len(), mock.len(), mock.truncated(), mock.left_out());
     say!(
         "planning {planned} of {all} mock samples, of which {cut} were cut; {short} more were too short"

@@ -85,6 +85,10 @@ fn a_plan_lists_groups_and_too_small_a_capacity_is_refused() {
     );
 
     let mock = r#"--mock {"mode":"file","path":"lengths.csv"}"#;
+    assert!(
+        printed(&workspace, &format!("plan {mock} --dp 1 --capacity 4 --max-length 4"), 0)
+            .contains("4 at most")
+    );
     for (source, scheduler) in
         [("--lengths lengths.csv", ""), (mock, ""), (mock, " --scheduler default_dynamic_cp")]
     {
