@@ -1,12 +1,14 @@
 use std::fmt;
 
-use emberloom_core::{Fingerprint, Result};
-use serde::Serialize;
+use emberloom_core::{Fingerprint, Result, TokenSample};
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 
 use crate::Skipped;
 use crate::chat::Conversation;
 
-/// One document or chat. In JSON, it is `{"text": ..}` or `{"messages": [..]}`.
+/// One document, chat or ready sample. In JSON, it is `{"text": ..}`, `{"messages": [..]}` or
+/// `{"input_ids": [..], "loss_mask": [..]}`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -16,9 +18,20 @@ pub enum Record {
     /// A conversation.
     #[serde(untagged)]
     Chat(Conversation),
+    /// Token ids with their mask, which a tokenizer passes on as they are.
+    #[serde(untagged, serialize_with = "serialize_tokens")]
+    Tokens(TokenSample),
 }
 
-/// The text, or each turn of a chat after its role.
+fn serialize_tokens<S: Serializer>(sample: &TokenSample, serializer: S) -> Result<S::Ok, S::Error> {
+    let mask: Vec<_> = (0..sample.len()).map(|at| u8::from(sample.is_trained(at))).collect();
+    let mut row = serializer.serialize_map(Some(2))?;
+    row.serialize_entry("input_ids", sample.tokens())?;
+    row.serialize_entry("loss_mask", &mask)?;
+    row.end()
+}
+
+/// The text, each turn of a chat after its role, or the ids.
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -30,6 +43,7 @@ impl fmt::Display for Record {
                     .try_for_each(|call| write!(f, " {}({})", call.name, call.arguments))?;
                 writeln!(f)
             }),
+            Self::Tokens(sample) => write!(f, "{:?}", sample.tokens()),
         }
     }
 }

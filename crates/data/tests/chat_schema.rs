@@ -33,6 +33,9 @@ fn every_shape_of_a_row_gives_the_same_turns() {
         json!({"instruction": "", "prompt": "a", "input": "b", "output": 4}),
         json!({"prompt": [{"role": "user", "content": "a\n\nb"}], "completion": [turns[1]]}),
         json!({"conversations": [{"from": "Bob", "value": "a\n\nb"}, {"from": "GPT", "value": "4"}]}),
+        json!({"prompt": [{"from": "human", "value": "a\n\nb"}], "answer": [{"from": "ai", "value": "4"}]}),
+        json!({"messages": [turns[0], {"role": "assistant", "content": null, "refusal": "4"}]}),
+        json!({"question": "a\n\nb", "answer": ["4"]}),
         json!({"messages": turns, "tools": null}),
         json!({"messages": turns.to_string(), "tools": "[]"}),
         json!({"messages": [turns[0].to_string(), turns[1].to_string()]}),
@@ -49,6 +52,7 @@ fn every_shape_of_a_tool_call_is_kept() {
     let expected = [Message::assistant("").with_tool_call(ToolCall::new("f", json!({"x": 1})))];
     for turn in [
         json!({"role": "assistant", "tool_calls": [nested]}),
+        json!({"role": "assistant", "id": "m", "refusal": null, "annotations": [{}], "tool_calls": [nested]}),
         json!({"role": "assistant", "content": null, "function_call": call}),
         json!({"role": "assistant", "content": [{"type": "tool_call", "value": call.to_string()}]}),
         json!({"from": "function_call", "value": call.to_string()}),
@@ -95,9 +99,34 @@ fn an_error_names_the_column_the_turn_and_the_cause() {
         (json!({"content": [{"type": "image_url"}]}), "`image_url`"),
         (json!({"speaker": "a", "says": "b"}), "found: speaker, says"),
         (json!({"role": "assistant", "tool_calls": [{}]}), "no name"),
+        (json!({"role": "user", "parts": [{"text": "q"}]}), "`parts` holds the content"),
+        (json!({"role": "user", "content": null, "message": "q"}), "`message` holds the content"),
+        (json!({"speaker": "assistant", "text": "a"}), "`speaker` holds the role"),
+        (json!({"type": "ai", "content": "a"}), "`type` holds the role"),
+        (json!({"role": "user", "content": ["a", "b"]}), "a list of 2"),
         (json!(7), "found a number"),
     ] {
         let error = read(json!({"messages": [{"content": "a"}, turn]})).unwrap_err().to_string();
         assert!(error.starts_with("`messages`: turn 2: ") && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn columns_are_neither_joined_nor_lost() {
+    let chat = |system| json!({"system": "s", "messages": [{"role": "system", "content": system}, {"content": "q"}]});
+    for system in ["", "s"] {
+        assert_eq!(messages(chat(system)), [Message::system("s"), Message::user("q")]);
+    }
+    for (row, cause) in [
+        (chat("t"), "different system prompts"),
+        (json!({"question": "q", "answer": ["Bob", "Bobby"]}), "`answer`: expected one text"),
+        (json!({"question": "q", "answer": [{"text": "a"}, {"text": "b"}]}), "a list of 2"),
+        (
+            json!({"instruction": "i", "question": "q", "answer": "a"}),
+            "`instruction` and `question`",
+        ),
+    ] {
+        let error = read(row).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
     }
 }

@@ -5,6 +5,11 @@ use std::borrow::Cow;
 use emberloom_core::{Error, Result};
 use serde_json::{Map, Value};
 
+/// Whether `key` is one of the synonyms `names`, in any letter case.
+pub(super) fn among(names: &[&str], key: &str) -> bool {
+    names.iter().any(|name| name.eq_ignore_ascii_case(key.trim()))
+}
+
 /// The first of the synonyms `names` that is neither null nor empty, in any letter case.
 pub(super) fn field<'a>(
     object: &'a Map<String, Value>,

@@ -3,7 +3,7 @@ use std::fmt;
 use emberloom_core::{Error, Result};
 use serde_json::{Map, Value};
 
-use super::fields::{field, kind, list, text};
+use super::fields::{among, field, kind, list, text};
 use super::{Conversation, Message, turn};
 
 const MESSAGES: &[&str] = &["messages"];
@@ -52,9 +52,6 @@ impl ChatSchema {
     ///
     /// The first match wins: `messages`, then `conversations`, then an instruction with an output.
     pub fn detect(columns: &[&str]) -> Option<Self> {
-        let among = |names: &[&str], column: &str| {
-            names.iter().any(|name| name.eq_ignore_ascii_case(column.trim()))
-        };
         let present = |names: &&[&str]| columns.iter().any(|column| among(names, column));
         let layout = [Layout::OpenAi, Layout::ShareGpt, Layout::Alpaca]
             .into_iter()
@@ -74,22 +71,68 @@ impl ChatSchema {
     /// Where rows can differ in their keys, as in JSON, pass the whole row: a key such as `tools`
     /// is read even if [`detect`](Self::detect) did not see it.
     pub fn conversation(&self, row: &Map<String, Value>) -> Result<Option<Conversation>> {
-        let mut messages = match self.layout {
+        let messages = match self.layout {
             Layout::OpenAi => column(row, MESSAGES, |turns| turn::read_all(turns, None))?,
             Layout::ShareGpt => {
                 column(row, CONVERSATIONS, |turns| turn::read_all(turns, Some("user")))?
             }
             Layout::Alpaca => alpaca(row)?,
         };
-        if messages.iter().all(Message::is_blank) {
-            return Ok(None);
-        }
-        let system = column(row, SYSTEM, text)?;
-        if !system.is_empty() && messages[0].role != "system" {
-            messages.insert(0, Message::system(system));
-        }
-        Ok(Some(Conversation::new(messages).with_tools(column(row, TOOLS, turn::read_tools)?)))
+        complete(messages, row)
     }
+
+    /// Whether any schema reads a column of this name.
+    pub(crate) fn is_known(column: &str) -> bool {
+        [MESSAGES, CONVERSATIONS, OUTPUT].iter().any(|names| among(names, column))
+            || Self::is_context(column)
+    }
+
+    /// Whether [`continuation`](Self::continuation) reads a column of this name.
+    pub(crate) fn is_context(column: &str) -> bool {
+        [INSTRUCTION, INPUT, HISTORY, SYSTEM, TOOLS].iter().any(|names| among(names, column))
+    }
+
+    /// The conversation of `turns`, after the prompt in `row` unless they have that already.
+    pub(crate) fn continuation(
+        turns: &Value,
+        row: &Map<String, Value>,
+    ) -> Result<Option<Conversation>> {
+        let mut messages = turn::read_all(turns, None)?;
+        let start = messages.iter().take_while(|turn| turn.role == "system").count();
+        let opens = messages.get(start).is_some_and(|turn| turn.role == "user");
+        let has_turns = field(row, INSTRUCTION).is_some_and(|(_, prompt)| prompt.is_array());
+        if start < messages.len() && (has_turns || !opens) {
+            let mut prompt = prompt(row)?;
+            let is_missing = |last: &Message| {
+                !(last.is_blank() || messages.contains(last) || opens && last.role == "user")
+            };
+            if prompt.last().is_some_and(is_missing) {
+                prompt.retain(|turn| !messages[..start].contains(turn));
+                messages.splice(start..start, prompt);
+            }
+        }
+        complete(messages, row)
+    }
+}
+
+/// Adds the row's system prompt and tools. `None` if all of the turns are empty.
+fn complete(mut messages: Vec<Message>, row: &Map<String, Value>) -> Result<Option<Conversation>> {
+    if messages.iter().all(Message::is_blank) {
+        return Ok(None);
+    }
+    let system = column(row, SYSTEM, text)?;
+    match &mut messages[0] {
+        _ if system.is_empty() => {}
+        first if first.role != "system" => messages.insert(0, Message::system(system)),
+        first if first.is_blank() => first.content = system,
+        first if first.content.contains(system.trim()) => {}
+        _ => {
+            return Err(Error::data(
+                "the system column and the first turn hold different system prompts; remove one",
+            ));
+        }
+    }
+    Ok(Some(Conversation::new(messages).with_tools(column(row, TOOLS, turn::read_tools)?)))
 }
 
 impl fmt::Display for ChatSchema {
@@ -112,7 +155,10 @@ fn column<T: Default>(
     read(value).map_err(|error| error.context(format_args!("`{name}`")))
 }
 
-fn alpaca(row: &Map<String, Value>) -> Result<Vec<Message>> {
+/// The turns before the answer.
+fn prompt(row: &Map<String, Value>) -> Result<Vec<Message>> {
+    refuse_rivals(row, INSTRUCTION)?;
+    refuse_rivals(row, INPUT)?;
     let mut messages = column(row, HISTORY, history)?;
     let mut prompt = column(row, INSTRUCTION, |value| side(value, "user"))?;
     let input = column(row, INPUT, text)?;
@@ -122,17 +168,41 @@ fn alpaca(row: &Map<String, Value>) -> Result<Vec<Message>> {
         None => prompt.push(Message::user(input)),
     }
     messages.extend(prompt);
+    Ok(messages)
+}
+
+fn alpaca(row: &Map<String, Value>) -> Result<Vec<Message>> {
+    let mut messages = prompt(row)?;
     let answer = column(row, OUTPUT, |value| side(value, "assistant"))?;
     messages.extend(if answer.is_empty() { vec![Message::assistant("")] } else { answer });
     Ok(messages)
 }
 
+/// Fails if one of the synonyms `names` holds text that the one which is read lacks.
+fn refuse_rivals(row: &Map<String, Value>, names: &[&str]) -> Result<()> {
+    let mut filled = names.iter().filter_map(|&name| field(row, &[name]));
+    let Some((first, Value::String(kept))) = filled.next() else { return Ok(()) };
+    // A longer text around the one that is read is the same prompt in some template.
+    let differs = |text: &str| !kept.contains(text.trim()) && !text.contains(kept.trim());
+    match filled.find(|(_, value)| value.as_str().is_some_and(differs)) {
+        Some((second, _)) => Err(Error::data(format!(
+            "`{first}` and `{second}` hold different texts, and only one is read; join them, or \
+             remove one"
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// A prompt or an answer: the content of one turn, or whole turns.
 fn side(value: &Value, role: &str) -> Result<Vec<Message>> {
-    match value.get(0).and_then(|first| first.get("role")) {
-        Some(_) => turn::read_all(value, None),
-        None => Ok(vec![turn::with_content(role, value)?]),
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    if items.iter().any(turn::is_turn) {
+        return turn::read_all(value, None);
     }
+    if items.len() > 1 && items.iter().all(|item| item.get("type").is_none()) {
+        return Err(turn::several(items.len()));
+    }
+    Ok(vec![turn::with_content(role, value)?])
 }
 
 /// Earlier exchanges, as pairs of a prompt and an answer.

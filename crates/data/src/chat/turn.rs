@@ -3,7 +3,7 @@
 use emberloom_core::{Error, Result};
 use serde_json::{Map, Value, json};
 
-use super::fields::{field, list, object, text};
+use super::fields::{among, field, list, object, text};
 use super::{Message, ToolCall};
 
 /// ShareGPT's speaker for an assistant turn whose text is a tool call.
@@ -11,6 +11,13 @@ const CALLER: &str = "function_call";
 
 const ROLE: &[&str] = &["role", "from"];
 const CONTENT: &[&str] = &["content", "value", "text"];
+const CALLS: &[&str] = &["tool_calls", "function_call"];
+const REASONING: &[&str] = &["reasoning_content", "reasoning", "thinking"];
+/// Keys that hold neither a turn's speaker nor its words.
+const LABELS: &[&str] = &["id", "timestamp", "created_at", "metadata", "annotations", "weight"];
+/// Keys that do not hold a turn's words.
+const EXTRAS: &[&str] =
+    &["name", "tool_call_id", "type", "status", "audio", "model", "finish_reason"];
 
 /// Reads a list of turns. Unknown speakers get the role `unknown`, or else keep their own.
 pub(super) fn read_all(turns: &Value, unknown: Option<&str>) -> Result<Vec<Message>> {
@@ -24,13 +31,13 @@ pub(super) fn read_all(turns: &Value, unknown: Option<&str>) -> Result<Vec<Messa
 fn read(turn: &Value, unknown: Option<&str>) -> Result<Message> {
     let turn = object(turn)?;
     let speaker = optional_text(&turn, ROLE)?;
-    let content = field(&turn, CONTENT).map(|(_, content)| content);
-    if speaker.is_none() && content.is_none() && turn.values().any(Value::is_string) {
-        let keys: Vec<_> = turn.keys().map(String::as_str).collect();
-        return Err(Error::data(format!(
-            "expected `role` and `content`, or `from` and `value`, but found: {}",
-            keys.join(", ")
-        )));
+    let content = field(&turn, CONTENT).or_else(|| field(&turn, &["refusal"]));
+    let content = content.map(|(_, content)| content);
+    if speaker.is_none() {
+        refuse_others(&turn, "role", &[CONTENT, REASONING, LABELS])?;
+    }
+    if content.is_none() {
+        refuse_others(&turn, "content", &[ROLE, CALLS, REASONING, LABELS, EXTRAS])?;
     }
     let speaker = speaker.map_or_else(|| "user".into(), |name| name.trim().to_lowercase());
     let content = content.unwrap_or(&Value::Null);
@@ -38,10 +45,10 @@ fn read(turn: &Value, unknown: Option<&str>) -> Result<Message> {
         CALLER => Message { tool_calls: read_calls(content)?, ..Message::assistant("") },
         other => with_content(role(other).or(unknown).unwrap_or(other), content)?,
     };
-    if let Some((_, calls)) = field(&turn, &["tool_calls", "function_call"]) {
+    if let Some((_, calls)) = field(&turn, CALLS) {
         message.tool_calls.extend(read_calls(calls)?);
     }
-    let reasoning = optional_text(&turn, &["reasoning_content", "reasoning", "thinking"])?;
+    let reasoning = optional_text(&turn, REASONING)?;
     Ok(Message {
         reasoning: message.reasoning.take().or(reasoning),
         name: optional_text(&turn, &["name"])?,
@@ -51,11 +58,39 @@ fn read(turn: &Value, unknown: Option<&str>) -> Result<Message> {
     })
 }
 
+/// Fails if the `missing` part of a turn could be under a key that is not among the `known`.
+fn refuse_others(turn: &Map<String, Value>, missing: &str, known: &[&[&str]]) -> Result<()> {
+    let is_known = |key: &str| known.iter().any(|names| among(names, key));
+    let holds_more = |value: &Value| match value {
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => !fields.values().all(Value::is_null),
+        _ => false,
+    };
+    let other = turn.iter().find(|(key, value)| holds_more(value) && !is_known(key));
+    let Some((other, _)) = other else { return Ok(()) };
+    let keys: Vec<_> = turn.keys().map(String::as_str).collect();
+    Err(Error::data(format!(
+        "expected `role` and `content`, or `from` and `value`, but found: {}; if `{other}` holds \
+         the {missing}, rename it to `{missing}`, or else give the turn its {missing}",
+        keys.join(", ")
+    )))
+}
+
+/// Whether `value` is a turn, and not a part of one's content.
+pub(super) fn is_turn(value: &Value) -> bool {
+    value
+        .as_object()
+        .is_some_and(|turn| field(turn, ROLE).is_some() || turn.contains_key("speaker"))
+}
+
 fn role(speaker: &str) -> Option<&'static str> {
     match speaker {
         "system" | "developer" => Some("system"),
         "user" | "human" => Some("user"),
-        "assistant" | "gpt" | "model" | "chatgpt" | "bing" | "bard" => Some("assistant"),
+        "assistant" | "gpt" | "model" | "chatgpt" | "bing" | "bard" | "ai" | "bot" => {
+            Some("assistant")
+        }
         "tool" | "function" | "observation" | "function_response" | "ipython" => Some("tool"),
         _ => None,
     }
@@ -69,10 +104,24 @@ pub(super) fn with_content(role: &str, content: &Value) -> Result<Message> {
         _ => return Ok(Message::new(role, text(content)?)),
     };
     let mut message = Message::new(role, "");
-    match parts.iter().try_for_each(|part| add_part(&mut message, part)) {
+    match add_parts(&mut message, parts) {
         Err(_) if role == "tool" => Ok(Message::tool(content.to_string())),
         outcome => outcome.map(|()| message),
     }
+}
+
+fn add_parts(message: &mut Message, parts: &[Value]) -> Result<()> {
+    if parts.len() > 1 && parts.iter().all(Value::is_string) {
+        return Err(several(parts.len()));
+    }
+    parts.iter().try_for_each(|part| add_part(message, part))
+}
+
+/// The error for a list whose items could be alternatives, or else parts of one text.
+pub(super) fn several(count: usize) -> Error {
+    Error::data(format!(
+        "expected one text, but found a list of {count}; keep one of them, or join them"
+    ))
 }
 
 fn add_part(message: &mut Message, part: &Value) -> Result<()> {

@@ -13,6 +13,7 @@ pub struct FileDescription {
     pub(super) columns: Vec<String>,
     pub(super) chosen: Vec<String>,
     pub(super) is_chat: bool,
+    pub(super) is_tokens: bool,
 }
 
 impl FileDescription {
@@ -31,7 +32,7 @@ impl FileDescription {
         &self.columns
     }
 
-    /// The columns that records are made of: one for text, one or more for a chat.
+    /// The columns that records are made of: one for text, one or more for a chat or for tokens.
     pub fn chosen(&self) -> &[String] {
         &self.chosen
     }
@@ -47,7 +48,11 @@ impl fmt::Display for FileDescription {
         write!(f, "{}: {}", self.path.display(), self.format)?;
         if !self.columns.is_empty() {
             let (columns, chosen) = (self.columns.join(", "), self.chosen.join(", "));
-            let records = if self.is_chat { "chats" } else { "text" };
+            let records = match (self.is_chat, self.is_tokens) {
+                (true, _) => "chats",
+                (_, true) => "tokens",
+                _ => "text",
+            };
             write!(f, " with the columns {columns}; {records} from {chosen}")?;
         }
         Ok(())

@@ -9,7 +9,7 @@ use super::{Columns, FileDescription, FileFormat, Input, Skipped, Table, TextSou
 use crate::{Record, RecordSource};
 
 /// Raise it when the same file would give other records, so that cached tokens are made again.
-const READER_VERSION: u64 = 1;
+const READER_VERSION: u64 = 2;
 
 /// The texts or chats in files, read one at a time.
 ///
@@ -104,15 +104,23 @@ impl DataFiles {
     pub fn describe(&self) -> impl ExactSizeIterator<Item = Result<FileDescription>> {
         self.inputs.iter().map(|(input, format)| {
             let (format, reading) = self.plan(input, *format)?;
-            let (columns, chosen, is_chat) = match reading {
+            let (columns, chosen, is_chat, is_tokens) = match reading {
                 Reading::Table(table, selection) => (
                     table.columns().names().map(str::to_owned).collect(),
                     selection.columns(),
-                    !matches!(selection, Selection::Text(_)),
+                    matches!(selection, Selection::Chat(_) | Selection::Turns(..)),
+                    matches!(selection, Selection::Tokens(_)),
                 ),
                 _ => Default::default(),
             };
-            Ok(FileDescription { path: input.path().to_owned(), format, columns, chosen, is_chat })
+            Ok(FileDescription {
+                path: input.path().to_owned(),
+                format,
+                columns,
+                chosen,
+                is_chat,
+                is_tokens,
+            })
         })
     }
 
@@ -164,13 +172,7 @@ impl RecordSource for DataFiles {
                     plain::read_document(input, self.encoding, sink, &mut skipped)?
                 }
                 Reading::Table(table, selection) => {
-                    table.read(&selection.columns(), &mut skipped, &mut |row, skipped| {
-                        match selection.record(row)? {
-                            Some(record) => sink(record)?,
-                            None => skipped.count("null or blank records"),
-                        }
-                        Ok(())
-                    })?;
+                    selection.read(&table, self.column.is_some(), &mut skipped, sink)?;
                 }
                 Reading::Empty => skipped.count("empty files"),
             }
@@ -199,6 +201,9 @@ impl TextSource for DataFiles {
                 let turns: Vec<&str> = chat.messages.iter().map(|turn| &*turn.content).collect();
                 sink(&turns.join("\n"))
             }
+            Record::Tokens(_) => Err(Error::data(
+                "the row holds token ids, not text; read it as records, as `store_records` does",
+            )),
         })
     }
 

@@ -12,6 +12,7 @@ mod selection;
 mod skipped;
 mod spool;
 mod table;
+mod token_rows;
 
 use std::path::{Path, PathBuf};
 

@@ -58,7 +58,12 @@ fn encode(record: &Record, tokenizer: &dyn Tokenizer) -> Result<Encoded> {
     let Ok(sample) = &encoded.outcome else { return Ok(encoded) };
     let size = tokenizer.vocab_size();
     if let Some(id) = sample.tokens().iter().find(|&&id| id as usize >= size) {
-        let message = format!("the tokenizer gave id {id}, but its vocabulary has {size}");
+        let message = match record {
+            Record::Tokens(_) => format!(
+                "the row has id {id}, but the vocabulary has {size}; use the tokenizer that made it"
+            ),
+            _ => format!("the tokenizer gave id {id}, but its vocabulary has {size}"),
+        };
         return Err(Error::data(message));
     }
     // The first token is never a target.
@@ -83,6 +88,7 @@ impl Chunk {
         self.bytes += match &record {
             Record::Text(text) => text.len(),
             Record::Chat(chat) => serde_json::to_vec(chat).map_or(0, |json| json.len()),
+            Record::Tokens(sample) => size_of_val(sample.tokens()),
         };
         self.records.push(record);
         self.bytes >= CHUNK_BYTES || self.records.len() >= CHUNK_RECORDS

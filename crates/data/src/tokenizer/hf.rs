@@ -284,6 +284,7 @@ impl Tokenizer for HfTokenizer {
         match record {
             Record::Text(text) => self.text(text),
             Record::Chat(chat) => self.chat(chat),
+            Record::Tokens(sample) => Ok(Encoded::new(sample.clone())),
         }
     }
 }

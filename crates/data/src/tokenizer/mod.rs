@@ -27,10 +27,11 @@ pub trait Tokenizer: Send + Sync {
 
     /// What a [`TokenStore`](crate::TokenStore) keeps of `record`. An error stops its building.
     ///
-    /// By default, all of a text is trained, and a chat is an error.
+    /// By default, all of a text is trained, ready tokens are kept as they are, and a chat is an error.
     fn encode_record(&self, record: &Record) -> Result<Encoded> {
         match record {
             Record::Text(text) => self.encode(text).map(Encoded::new),
+            Record::Tokens(sample) => Ok(Encoded::new(sample.clone())),
             Record::Chat(_) => Err(Error::data(
                 "this is a chat, but the tokenizer reads only plain text; use an HfTokenizer",
             )),

@@ -26,7 +26,7 @@ fn strings(name: &str, values: &[&str]) -> RecordBatch {
     batch(name, Arc::new(StringArray::from(values.to_vec())))
 }
 
-fn saved(batch: &RecordBatch) -> [(&'static str, Vec<u8>); 3] {
+pub(crate) fn saved(batch: &RecordBatch) -> [(&'static str, Vec<u8>); 3] {
     let mut parquet = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
     parquet.write(batch).unwrap();
     let mut file = FileWriter::try_new(Vec::new(), batch.schema_ref()).unwrap();

@@ -3,8 +3,10 @@
 mod columnar;
 mod folders;
 mod real_data;
+mod schemas;
 mod spool;
 mod text;
+mod tokens;
 
 use std::fs;
 use std::path::Path;

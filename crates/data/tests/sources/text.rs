@@ -133,9 +133,12 @@ fn a_column_is_chosen_by_name_or_number_and_never_guessed_among_two() {
 
 #[test]
 fn the_schema_is_not_guessed_from_the_first_rows() {
-    for early in ["{\"url\": \"u\", \"text\": null}\n", "{\"url\": \"u\"}\n"] {
+    for (early, reason) in [
+        ("{\"url\": \"u\", \"text\": null}\n", "null or blank records"),
+        ("{\"url\": \"u\"}\n", "records with text only in other columns"),
+    ] {
         let content = early.repeat(10_000) + "{\"text\": \"late\"}\n";
-        assert_read(read("a.jsonl", content, None), &["late"], "null or blank records: 10000");
+        assert_read(read("a.jsonl", content, None), &["late"], &format!("{reason}: 10000"));
     }
 }
 

@@ -20,7 +20,20 @@ pub(super) fn kind(data_type: &DataType) -> Kind {
         Utf8 | LargeUtf8 | Utf8View => Kind::Text,
         // Older programs store text without marking it so.
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Kind::Text,
-        List(_) | LargeList(_) | FixedSizeList(..) | ListView(_) | LargeListView(_) => Kind::List,
+        List(item)
+        | LargeList(item)
+        | FixedSizeList(item, _)
+        | ListView(item)
+        | LargeListView(item) => {
+            if kind(item.data_type()).has_text() {
+                Kind::TextList
+            } else {
+                Kind::List
+            }
+        }
+        Struct(fields) if fields.iter().any(|it| kind(it.data_type()).has_text()) => {
+            Kind::TextObject
+        }
         Dictionary(_, values) => kind(values),
         RunEndEncoded(_, values) => kind(values.data_type()),
         _ => Kind::Other,

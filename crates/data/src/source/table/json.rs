@@ -32,7 +32,7 @@ pub(super) fn columns(
                 columns.0.push((key.clone(), Kind::Empty));
                 columns.0.len() - 1
             });
-            columns.0[index].1 = columns.0[index].1.max(kind(&value));
+            columns.0[index].1 = columns.0[index].1.max(Kind::of(&value));
         }
         rows += 1;
         bytes += values.size();
@@ -53,6 +53,10 @@ pub(super) fn read(
 ) -> Result<()> {
     let mut values = JsonValues::new(input.text_in(encoding)?);
     while let Some(row) = next_row(input, &mut values)? {
+        if values.has_lone_surrogate() {
+            skipped.count("records with half of a surrogate pair");
+            continue;
+        }
         sink(row, skipped).map_err(|error| input.locate(values.line(), error))?;
     }
     Ok(())
@@ -69,14 +73,5 @@ fn next_row(input: &Input, values: &mut JsonValues<impl BufRead>) -> Result<Opti
             let error = Error::data("the record is neither a JSON object nor a string");
             Err(input.locate(values.line(), error))
         }
-    }
-}
-
-fn kind(value: &Value) -> Kind {
-    match value {
-        Value::Null => Kind::Empty,
-        Value::String(_) => Kind::Text,
-        Value::Array(_) => Kind::List,
-        Value::Bool(_) | Value::Number(_) | Value::Object(_) => Kind::Other,
     }
 }

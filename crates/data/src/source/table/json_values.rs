@@ -24,13 +24,22 @@ pub(super) struct JsonValues<R> {
     position: Position,
     /// The line on which the last value started.
     line: u64,
+    has_lone_surrogate: bool,
 }
 
 impl<R: BufRead> JsonValues<R> {
     pub(super) fn new(reader: R) -> Self {
         let position = Position { line: 1, after_carriage_return: false };
         let (charset, bytes) = (Charset::default(), Vec::new());
-        Self { reader, place: Place::Start, charset, bytes, position, line: 1 }
+        Self {
+            reader,
+            place: Place::Start,
+            charset,
+            bytes,
+            position,
+            line: 1,
+            has_lone_surrogate: false,
+        }
     }
 
     /// The line on which the value that was last read, or that failed, starts.
@@ -41,6 +50,12 @@ impl<R: BufRead> JsonValues<R> {
     /// The size of the value that was last read.
     pub(super) fn size(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// Whether the value that was last read has an escape such as `\ud83d` without its other half.
+    /// If so, its shape is right but its text is not.
+    pub(super) fn has_lone_surrogate(&self) -> bool {
+        self.has_lone_surrogate
     }
 
     pub(super) fn next_value(&mut self) -> io::Result<Option<Value>> {
@@ -55,6 +70,8 @@ impl<R: BufRead> JsonValues<R> {
         }
         let text = self.charset.decode(&self.bytes)?;
         let value = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&finite(&text)));
+        self.has_lone_surrogate = value.is_err();
+        let value = value.or_else(|_| serde_json::from_str(&without_surrogates(&finite(&text))));
         value.map(Some).map_err(|error| {
             let message = error.to_string();
             let fault = message.split(" at line ").next().unwrap_or_default();
@@ -173,6 +190,11 @@ fn finite(json: &str) -> String {
         }
     }
     result
+}
+
+/// `json` with the escapes of other characters in place of those of surrogates.
+fn without_surrogates(json: &str) -> String {
+    json.replace("\\ud", "\\u0").replace("\\uD", "\\u0")
 }
 
 fn too_deep() -> io::Error {

@@ -1,0 +1,79 @@
+//! Rows whose columns could be misread.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch, StringArray};
+use serde_json::json;
+
+use crate::columnar::saved;
+use crate::{assert_error, assert_read, read};
+
+#[test]
+fn a_wrapper_is_not_read_as_its_version() {
+    for data in [json!([{"text": "a b"}]), json!(["a b"]), json!({"train": [{"text": "a b"}]})] {
+        let file = json!({"version": "1.0", "data": data}).to_string();
+        assert_error(read("a.json", &file, None), &["\"version\", \"data\"", "JSON lines"]);
+        assert_read(read("a.json", &file, Some("version")), &["1.0"], "nothing");
+    }
+    assert_read(read("a.json", r#"{"body": "a", "meta": {"url": "b"}}"#, None), &["a"], "nothing");
+}
+
+#[test]
+fn rows_of_every_schema_load_wherever_they_are() {
+    let rows = [
+        (json!({"text": "t"}), "t"),
+        (json!({"messages": [{"role": "user", "content": "m"}]}), "m"),
+        (json!({"conversations": [{"from": "human", "value": "c"}]}), "c"),
+        (json!({"instruction": "i", "output": "o"}), "i\no"),
+        (json!({"messages": null, "text": "n"}), "n"),
+    ];
+    for (many, text) in &rows {
+        for (one, last) in &rows {
+            for count in [99, 100] {
+                let file = format!("{}{one}", format!("{many}\n").repeat(count));
+                let expected = [vec![*text; count], vec![*last]].concat();
+                assert_read(read("a.jsonl", file, None), &expected, "nothing");
+            }
+        }
+    }
+}
+
+#[test]
+fn joined_tables_give_their_texts_and_their_chats() {
+    let column =
+        |values: [Option<&str>; 2]| Arc::new(StringArray::from(values.to_vec())) as ArrayRef;
+    let chats = column([None, Some(r#"[{"role": "user", "content": "m"}]"#)]);
+    let batch =
+        RecordBatch::try_from_iter([("text", column([Some("t"), None])), ("messages", chats)]);
+    for (name, content) in saved(&batch.unwrap()) {
+        assert_read(read(name, content, None), &["t", "m"], "nothing");
+    }
+}
+
+#[test]
+fn a_row_of_no_known_schema_is_not_called_blank() {
+    let file = r#"{"text": "a"} {"body": "b"} {"text": null, "url": "c"}"#;
+    let skipped = "null or blank records: 1, records with text only in other columns: 1";
+    assert_read(read("a.jsonl", file, None), &["a"], skipped);
+}
+
+#[test]
+fn a_column_of_turns_follows_its_prompt_once() {
+    let user = json!({"role": "user", "content": "q"});
+    let answer = json!({"role": "assistant", "content": "a"});
+    for prompt in [json!("q"), json!([user])] {
+        for chosen in [json!([answer]), json!([user, answer])] {
+            let row = json!({"system": "s", "prompt": prompt, "chosen": chosen}).to_string();
+            assert_read(read("a.jsonl", row, Some("chosen")), &["s\nq\na"], "nothing");
+        }
+    }
+}
+
+#[test]
+fn half_of_a_surrogate_pair_costs_only_its_row() {
+    let file =
+        r#"{"text": "\ud83d"} {"text": "\ud83d\ude00 \\ud83d"} {"text": "\uDE00", "y": NaN}"#;
+    let skipped = "records with half of a surrogate pair: 2";
+    assert_read(read("a.jsonl", file, None), &["😀 \\ud83d"], skipped);
+    assert_error(read("a.jsonl", r#"{"text": "\ud83d" 1}"#, None), &["not valid JSON"]);
+}
