@@ -2,32 +2,83 @@
 
 use std::borrow::Cow;
 use std::io;
+use std::path::Path;
 
 use encoding_rs::WINDOWS_1252;
 
 /// What the records of one file have shown of its encoding so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Charset {
-    #[default]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Found {
     Ascii,
     Utf8,
     Windows1252,
 }
 
+/// Decodes the records of one file.
+#[derive(Debug)]
+pub(super) struct Charset {
+    found: Found,
+    /// What the warning about Windows-1252 calls the file. `None` if there is to be no warning.
+    name: Option<String>,
+}
+
+impl Default for Charset {
+    fn default() -> Self {
+        Self { found: Found::Ascii, name: Some("a file".to_owned()) }
+    }
+}
+
 impl Charset {
+    pub(super) fn of(path: &Path) -> Self {
+        Self { found: Found::Ascii, name: Some(path.display().to_string()) }
+    }
+
+    /// For a look at a file that will be read again.
+    pub(super) fn quiet() -> Self {
+        Self { found: Found::Ascii, name: None }
+    }
+
+    /// Decodes the file's next line. `is_at_end` says that the file stops with no line end.
+    pub(super) fn decode_line<'a>(
+        &mut self,
+        line: &'a [u8],
+        is_at_end: bool,
+    ) -> io::Result<Cow<'a, str>> {
+        if line.contains(&0) {
+            return Err(invalid("the line holds a zero byte, so the file is damaged or not text"));
+        }
+        let is_cut = || str::from_utf8(line).is_err_and(|error| error.error_len().is_none());
+        if is_at_end && self.found != Found::Windows1252 && is_cut() {
+            return Err(invalid(
+                "the file ends inside a UTF-8 character, so it is cut short; if it is whole, name \
+                 its encoding, such as windows-1252",
+            ));
+        }
+        self.decode(line)
+    }
+
     /// Decodes the file's next record. The first that is not ASCII settles the encoding.
     pub(super) fn decode<'a>(&mut self, bytes: &'a [u8]) -> io::Result<Cow<'a, str>> {
-        match (str::from_utf8(bytes), *self) {
+        match (str::from_utf8(bytes), self.found) {
             (Ok(text), _) if text.is_ascii() => Ok(text.into()),
-            (Ok(text), Self::Ascii | Self::Utf8) => {
-                *self = Self::Utf8;
+            (Ok(text), Found::Ascii | Found::Utf8) => {
+                self.found = Found::Utf8;
                 Ok(text.into())
             }
-            (Err(_), Self::Ascii | Self::Windows1252) if is_western(bytes) => {
-                *self = Self::Windows1252;
-                Ok(WINDOWS_1252.decode_without_bom_handling(bytes).0)
+            (Err(error), Found::Ascii | Found::Windows1252) if is_western(bytes) => {
+                self.found = Found::Windows1252;
+                let text = WINDOWS_1252.decode_without_bom_handling(bytes).0;
+                if let Some(name) = self.name.take() {
+                    let start = error.valid_up_to().saturating_sub(20);
+                    let excerpt: String = text.chars().skip(start).take(40).collect();
+                    tracing::warn!(
+                        "{name} is not UTF-8, so it is read as Windows-1252, as in {excerpt:?}; \
+                         if that is wrong, name its encoding"
+                    );
+                }
+                Ok(text)
             }
-            (Ok(_), Self::Windows1252) => {
+            (Ok(_), Found::Windows1252) => {
                 Err(invalid("the text is UTF-8, but some above it is not; save the file as UTF-8"))
             }
             (Err(_), _) => Err(invalid(

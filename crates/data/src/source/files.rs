@@ -5,6 +5,7 @@ use encoding_rs::Encoding;
 
 use super::listing::{self, Listed};
 use super::selection::Selection;
+use super::table::is_table;
 use super::{Columns, FileDescription, FileFormat, Input, Skipped, Table, TextSource, plain};
 use crate::{Record, RecordSource};
 
@@ -49,7 +50,7 @@ impl DataFiles {
     /// Opens files, folders and patterns such as `data/**/*.parquet`. A pipe is copied to a
     /// temporary file. With the feature `hub`, `owner/name` is a data set there unless it is on disk.
     ///
-    /// A folder with more source files than data files is read as a
+    /// A folder with more bytes of source files than of data files is read as a
     /// [`source_tree`](Self::source_tree).
     pub fn open(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
         Self::list(super::locate(paths)?, listing::find)
@@ -130,17 +131,18 @@ impl DataFiles {
         format: Option<FileFormat>,
     ) -> Result<(FileFormat, Reading<'a>)> {
         let wanted = self.column.as_deref();
+        let is_known = |columns: &Columns| !matches!(Selection::by_name(columns, None), Ok(None));
         let format = match format.map_or_else(|| FileFormat::of(input), Ok)? {
             // Spreadsheets save tables as `.txt`, and lines of text have no column but "text".
             FileFormat::Lines if wanted.is_some_and(|name| name != "text") => FileFormat::Csv,
-            FileFormat::Lines if plain::has_header(input, self.encoding)? => FileFormat::Csv,
+            FileFormat::Lines if is_table(input, self.encoding, &is_known)? => FileFormat::Csv,
             FileFormat::Lines => return Ok((FileFormat::Lines, Reading::Lines)),
             FileFormat::Document => return Ok((FileFormat::Document, Reading::Document)),
             format => format,
         };
         let is_named = |columns: &Columns| match wanted {
             Some(wanted) => columns.has(wanted),
-            None => !matches!(Selection::by_name(columns, None), Ok(None)),
+            None => is_known(columns),
         };
         let Some(table) = Table::open(input, format, self.encoding, &is_named)? else {
             return Ok((format, Reading::Empty));

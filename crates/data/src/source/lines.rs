@@ -10,16 +10,22 @@ pub(super) struct Lines<R> {
     limit: usize,
     number: u64,
     after_carriage_return: bool,
+    is_at_end: bool,
 }
 
 impl<R: BufRead> Lines<R> {
     pub(super) fn new(reader: R, limit: usize) -> Self {
-        Self { reader, limit, number: 0, after_carriage_return: false }
+        Self { reader, limit, number: 0, after_carriage_return: false, is_at_end: false }
     }
 
     /// The number, from 1, of the line that was last read or failed.
     pub(super) fn number(&self) -> u64 {
         self.number
+    }
+
+    /// Whether the stream ended before the last line that was read did.
+    pub(super) fn is_at_end(&self) -> bool {
+        self.is_at_end
     }
 
     /// Replaces `line` with the next one, less its ending. False at the end of the stream.
@@ -34,6 +40,7 @@ impl<R: BufRead> Lines<R> {
         loop {
             let buffer = self.reader.fill_buf()?;
             if buffer.is_empty() {
+                self.is_at_end = true;
                 return Ok(!line.is_empty());
             }
             let end = memchr::memchr2(b'\n', b'\r', buffer);

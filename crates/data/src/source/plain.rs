@@ -5,7 +5,7 @@ use std::io::Read;
 use emberloom_core::Result;
 use encoding_rs::Encoding;
 
-use super::charset::{Charset, invalid};
+use super::charset::Charset;
 use super::format::is_source_extension;
 use super::lines::{Lines, MAX_RECORD_BYTES};
 use super::{Input, Skipped};
@@ -21,14 +21,11 @@ pub(super) fn read_lines(
     skipped: &mut Skipped,
 ) -> Result<()> {
     let mut lines = Lines::new(input.text_in(encoding)?, MAX_RECORD_BYTES);
-    let (mut line, mut charset) = (Vec::new(), Charset::default());
+    let (mut line, mut charset) = (Vec::new(), Charset::of(input.path()));
     while lines.read(&mut line).map_err(|error| input.error_at(lines.number(), error))? {
         let number = lines.number();
-        if line.contains(&0) {
-            let error = invalid("the line holds a zero byte, so the file is damaged or not text");
-            return Err(input.error_at(number, error));
-        }
-        let text = charset.decode(&line).map_err(|error| input.error_at(number, error))?;
+        let text = charset.decode_line(&line, lines.is_at_end());
+        let text = text.map_err(|error| input.error_at(number, error))?;
         // Files that were joined keep their byte-order marks.
         let text = text.trim_start_matches('\u{feff}');
         if text.trim().is_empty() {
@@ -88,15 +85,4 @@ fn document(bytes: &[u8], encoding: &'static Encoding) -> Result<String, &'stati
     } else {
         Ok(text.into_owned())
     }
-}
-
-/// Whether the first line is the header of a table with a column of text, as in `id,text`.
-pub(super) fn has_header(input: &Input, encoding: Option<&'static Encoding>) -> Result<bool> {
-    let (mut lines, mut line) =
-        (Lines::new(input.text_in(encoding)?, MAX_RECORD_BYTES), Vec::new());
-    lines.read(&mut line).map_err(|error| input.error_at(1, error))?;
-    let cells = || line.split(|byte| b",\t;".contains(byte));
-    Ok(cells().count() > 1
-        && !line.contains(&b' ')
-        && cells().any(|cell| cell.eq_ignore_ascii_case(b"text")))
 }

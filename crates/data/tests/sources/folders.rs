@@ -2,6 +2,7 @@
 
 use emberloom_data::DataFiles;
 
+use crate::warnings::assert_warns;
 use crate::{assert_error, assert_read, folder, open, texts};
 
 #[test]
@@ -16,7 +17,8 @@ fn a_folder_of_data_is_read_in_the_order_of_its_names() {
         (".cache/x.txt", "hidden"),
         (".gitignore", "*.jsonl\n*.txt\n*.json\n*.csv"),
     ]);
-    assert_read(texts(&open(&folder)), &["a", "b", "c"], "empty files: 1, files of other types: 2");
+    let skipped = "READMEs, licences and metadata: 1, empty files: 1, files of other types: 1";
+    assert_read(texts(&open(&folder)), &["a", "b", "c"], skipped);
 }
 
 #[test]
@@ -68,4 +70,52 @@ fn a_file_that_changes_after_it_is_opened_is_an_error() {
     let files = open(&folder);
     std::fs::write(folder.path().join("a.txt"), "a\nb\n").unwrap();
     assert_error(texts(&files), &["a.txt changed"]);
+}
+
+#[test]
+fn only_train_is_read_beside_other_splits() {
+    for (train, test) in [
+        ("train.txt", "test.txt"),
+        ("wiki.train.txt", "wiki.valid.txt"),
+        ("Train/a.txt", "dev/a.txt"),
+        ("training_data/train-00.txt", "training_data/val-00.txt"),
+        ("train_test/train.txt", "train_test/test.txt"),
+    ] {
+        let notes = [("LICENSE-DATA.txt", "MIT"), ("stats.json", "{\"name\": \"mine\"}")];
+        let folder = folder(&[(train, "a"), (test, "b"), notes[0], notes[1]]);
+        let skipped = "READMEs, licences and metadata: 2, files of splits other than train: 1";
+        assert_read(assert_warns(&[], || texts(&open(&folder))), &["a"], skipped);
+    }
+}
+
+#[test]
+fn files_of_no_split_are_never_dropped_or_mixed_in_silently() {
+    let files = ["test.txt", "x.txt", "train.txt", "y.txt", "z.txt"].map(|name| (name, name));
+    let read = |count: usize| {
+        let folder = folder(&files[..count]);
+        texts(&DataFiles::open([&folder])?)
+    };
+    let found = assert_warns(&["named like test data"], || read(2));
+    assert_read(found, &["test.txt", "x.txt"], "nothing");
+    let skipped = "files of no split: 1, files of splits other than train: 1";
+    assert_read(assert_warns(&["x.txt"], || read(3)), &["train.txt"], skipped);
+    assert_error(read(5), &["named like splits", "pattern"]);
+}
+
+#[test]
+fn bytes_decide_between_code_and_data() {
+    let read = |files: &[(&str, &str)]| {
+        let folder = folder(files);
+        texts(&open(&folder))
+    };
+    let data = [("train.jsonl", "{\"text\": \"a\"}"), ("make.py", "x=1"), ("get.sh", "x=1")];
+    let found = assert_warns(&["only the data is read"], || read(&data));
+    assert_read(found, &["a"], "files of other types: 2");
+    let code = [("a.py", "import os"), ("b.txt", "b"), ("c.txt", "c")];
+    let found = assert_warns(&["each file is read as one record"], || read(&code));
+    assert_read(found, &["import os", "b", "c"], "nothing");
+    for note in ["requirements.txt", "package.json"] {
+        let found = assert_warns(&[], || read(&[("a.py", "x"), (note, "numpy")]));
+        assert_read(found, &["x", "numpy"], "nothing");
+    }
 }

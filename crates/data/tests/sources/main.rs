@@ -1,12 +1,14 @@
 //! Reads files as users have them.
 
 mod columnar;
+mod doubts;
 mod folders;
 mod real_data;
 mod schemas;
 mod spool;
 mod text;
 mod tokens;
+mod warnings;
 
 use std::fs;
 use std::path::Path;
@@ -36,6 +38,7 @@ fn records(source: &impl RecordSource) -> Result<Vec<Record>> {
 
 /// A folder with these files in it.
 fn folder<C: AsRef<[u8]>>(files: &[(&str, C)]) -> TempDir {
+    warnings::listen();
     let folder = TempDir::new().unwrap();
     for (name, content) in files {
         let path = folder.path().join(name);

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use emberloom_core::{Error, Result};
 use walkdir::WalkDir;
 
-use super::{is_hidden, is_note, saved};
+use super::notes::is_note;
+use super::{is_hidden, saved, splits};
 use crate::Skipped;
 use crate::source::input::extension;
 
-/// The visible files under `folder` that have one of `extensions`, sorted by name.
+/// The visible files under `folder` that have one of `extensions`, sorted by name. Notes are left
+/// out, and so are the other splits if one is `train`.
 pub(super) fn list(
     folder: &Path,
     extensions: &[&str],
@@ -26,7 +28,9 @@ pub(super) fn list(
                 files.extend(shards);
                 walk.skip_current_dir();
             }
-        } else if extensions.contains(&extension(path).as_str()) && !is_note(path) {
+        } else if is_note(path) {
+            skipped.count("READMEs, licences and metadata");
+        } else if extensions.contains(&extension(path).as_str()) {
             files.push(entry.into_path());
         } else {
             skipped.count("files of other types");
@@ -35,8 +39,9 @@ pub(super) fn list(
     if files.is_empty() {
         let (folder, extensions) = (folder.display(), extensions.join(", ."));
         return Err(Error::data(format!(
-            "the folder {folder} holds no file that ends in .{extensions}"
+            "the folder {folder} holds no file that ends in .{extensions}, other than READMEs, \
+             licences and metadata"
         )));
     }
-    Ok(files)
+    splits::keep_train(folder, files, skipped)
 }

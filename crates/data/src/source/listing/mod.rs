@@ -1,8 +1,10 @@
 //! Turns files, folders and patterns into lists of files.
 
 mod folder;
+mod notes;
 mod pattern;
 mod saved;
+mod splits;
 mod tree;
 
 use std::path::{Path, PathBuf};
@@ -71,9 +73,7 @@ fn is_hidden(path: &Path) -> bool {
         || ["run.json", ".lock"].iter().all(|name| path.join(name).exists())
 }
 
-/// Whether a file is about the data beside it.
-fn is_note(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let stem = name.split('.').next().unwrap_or_default();
-    ["readme", "license", "licence", "dataset_info", "dataset_infos"].contains(&stem)
+/// The runs of letters in a name.
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_alphabetic())
 }

@@ -7,7 +7,8 @@ use std::{fs, io};
 use emberloom_core::{Error, Result};
 use ignore::WalkBuilder;
 
-use super::{Listed, is_hidden, is_note};
+use super::notes::is_note;
+use super::{Listed, is_hidden};
 use crate::source::format::{DATA_EXTENSIONS, is_source_extension};
 use crate::source::input::extension;
 use crate::{FileFormat, Skipped};
@@ -53,14 +54,20 @@ impl Tree {
         Ok(Self { root: root.to_owned(), kept, ignored })
     }
 
-    /// Whether source files outnumber data files. Ignored data counts, as most data is ignored.
+    /// Whether source files have more bytes than data files, with a warning if there are both.
+    /// Ignored data counts, as most data is ignored.
     pub(super) fn is_mostly_source(&self) -> bool {
-        let extensions = |paths: &[PathBuf]| -> Vec<String> {
-            paths.iter().filter(|path| !is_note(path)).map(|path| extension(path)).collect()
+        let source = bytes(self.kept.iter(), is_source_extension);
+        let data = bytes(self.kept.iter().chain(&self.ignored), |e| DATA_EXTENSIONS.contains(&e));
+        let (Some(source), Some(data)) = (source, data) else { return source.is_some() };
+        let choice = if source > data {
+            "each file is read as one record; give the data files or a pattern to read the data"
+        } else {
+            "only the data is read; open it as a source tree to read the code"
         };
-        let (kept, ignored) = (extensions(&self.kept), extensions(&self.ignored));
-        let data = kept.iter().chain(&ignored).filter(|e| DATA_EXTENSIONS.contains(&e.as_str()));
-        kept.iter().filter(|extension| is_source_extension(extension)).count() > data.count()
+        let root = self.root.display();
+        tracing::warn!("{root} holds {source} bytes of code and {data} of data, so {choice}");
+        source > data
     }
 
     pub(super) fn into_documents(self, skipped: &mut Skipped) -> Result<Vec<Listed>> {
@@ -75,4 +82,10 @@ impl Tree {
         }
         Ok(files.into_iter().map(|file| (file, Some(FileFormat::Document))).collect())
     }
+}
+
+/// The size of the files whose extensions pass `test`, notes aside. `None` if there are none.
+fn bytes<'a>(paths: impl Iterator<Item = &'a PathBuf>, test: fn(&str) -> bool) -> Option<u64> {
+    let files = paths.filter(|path| test(&extension(path)) && !is_note(path));
+    files.map(|file| fs::metadata(file).map_or(0, |found| found.len())).reduce(u64::saturating_add)
 }

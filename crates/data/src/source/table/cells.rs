@@ -19,17 +19,46 @@ pub(super) struct Cells<R> {
     bytes: Vec<u8>,
     /// The line on which the last row started.
     line: u64,
+    /// How that row is written.
+    style: Style,
+    /// The line of the first row that may be several, joined by stray quotes.
+    doubtful_line: Option<u64>,
+}
+
+/// How a row is written.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Style {
+    /// Whether its first cell is in quotes.
+    pub(super) is_quoted: bool,
+    /// Whether it has no spaces.
+    pub(super) is_tight: bool,
 }
 
 impl<R: BufRead> Cells<R> {
-    pub(super) fn new(reader: R, separator: Option<char>) -> Self {
+    pub(super) fn new(reader: R, separator: Option<char>, charset: Charset) -> Self {
         let lines = Lines::new(reader, MAX_RECORD_BYTES);
-        Self { lines, charset: Charset::default(), separator, bytes: Vec::new(), line: 0 }
+        Self {
+            lines,
+            charset,
+            separator,
+            bytes: Vec::new(),
+            line: 0,
+            style: Style::default(),
+            doubtful_line: None,
+        }
     }
 
     /// The line on which the row that was last read, or that failed, starts.
     pub(super) fn line(&self) -> u64 {
         self.line
+    }
+
+    pub(super) fn style(&self) -> Style {
+        self.style
+    }
+
+    pub(super) fn doubtful_line(&self) -> Option<u64> {
+        self.doubtful_line
     }
 
     pub(super) fn next_row(&mut self) -> io::Result<Option<Vec<String>>> {
@@ -40,6 +69,8 @@ impl<R: BufRead> Cells<R> {
         }
         // Files that were joined keep their byte-order marks.
         let mut start = text.len() - text.trim_start_matches('\u{feff}').len();
+        self.style =
+            Style { is_quoted: text[start..].starts_with('"'), is_tight: !text.contains(' ') };
         let mut cells = Vec::new();
         while cells.len() < MAX_CELLS {
             let (cell, end) = match self.quoted(&mut text, start)? {
@@ -51,11 +82,34 @@ impl<R: BufRead> Cells<R> {
             };
             cells.push(cell);
             if end == text.len() {
+                self.check_is_one_row(&text, cells.len())?;
                 return Ok(Some(cells));
             }
             start = end + 1;
         }
         Err(invalid(format!("the row has more than the limit of {MAX_CELLS} cells")))
+    }
+
+    /// Two stray quotes join rows into one, each line of which is as wide as the whole.
+    fn check_is_one_row(&mut self, text: &str, width: usize) -> io::Result<()> {
+        let is_joined = width > 1 && self.lines.number() > self.line;
+        let Some(separator) = self.separator.filter(|_| is_joined) else { return Ok(()) };
+        let lines = || text.lines().filter(|line| !line.is_empty());
+        if !lines().all(|line| line.split(separator).count() == width) {
+            return Ok(());
+        }
+        if separator == '\t' {
+            return Err(invalid(
+                "a quoted cell runs over lines that each look like a row, so its quote may be \
+                 stray; put that cell in quotes and double those in it, or save the file as JSON \
+                 lines",
+            ));
+        }
+        // Prose has commas on every line too, but does not start each line with a number.
+        if lines().all(|line| line.starts_with(|c: char| c.is_ascii_digit())) {
+            self.doubtful_line.get_or_insert(self.line);
+        }
+        Ok(())
     }
 
     /// The cell at `start` and its end, if it is in quotes. Adds the lines that it runs over.
@@ -96,7 +150,7 @@ impl<R: BufRead> Cells<R> {
 
     fn append_line(&mut self, text: &mut String) -> io::Result<bool> {
         let is_line = self.lines.read(&mut self.bytes)?;
-        text.push_str(&self.charset.decode(&self.bytes)?);
+        text.push_str(&self.charset.decode_line(&self.bytes, self.lines.is_at_end())?);
         if text.len() > MAX_RECORD_BYTES { Err(too_long(MAX_RECORD_BYTES)) } else { Ok(is_line) }
     }
 }

@@ -1,5 +1,7 @@
 //! Finds the separator and the header of a CSV file, and reads its rows.
 
+mod header;
+
 use std::cmp::Reverse;
 use std::mem;
 
@@ -7,8 +9,10 @@ use emberloom_core::{Error, Result};
 use encoding_rs::Encoding;
 use serde_json::Value;
 
+use self::header::Header;
 use super::cells::Cells;
 use super::{Columns, Kind, RowSink};
+use crate::source::charset::Charset;
 use crate::source::{Input, Skipped};
 
 /// How many rows that are not blank are looked at, unless they pass `SAMPLE_BYTES` first.
@@ -23,7 +27,9 @@ pub(super) struct Layout {
     first_line: u64,
     /// The cells of that line.
     first_row: Vec<String>,
-    has_header: bool,
+    header: Header,
+    /// Whether the header as it is written lacks the first of those cells.
+    has_row_names: bool,
 }
 
 /// The columns and their layout, or `None` for a blank file.
@@ -32,25 +38,61 @@ pub(super) fn find(
     encoding: Option<&'static Encoding>,
     is_named: &dyn Fn(&Columns) -> bool,
 ) -> Result<Option<(Columns, Layout)>> {
-    let separators = if input.extension() == "tsv" { "\t,;|" } else { ",\t;|" };
-    // The last sample has no separator.
-    let mut samples = Vec::new();
-    for separator in separators.chars().map(Some).chain([None]) {
-        samples.push(Sample::read(input, encoding, separator)?);
-    }
-
+    let mut samples = samples(input, encoding)?;
     let guess = guess(&samples);
     match (by_name(&samples, is_named), guess) {
         // A lone word is not the header of a file that is plainly a table of several columns.
         (Some((lone, at)), Some((table, header)))
             if lone.separator.is_none() && table.outranks(header, lone.rows[at].0) =>
         {
-            Ok(Some(table.layout(header, true)))
+            Ok(Some(table.layout(header, table.header(header))))
         }
-        (Some((sample, at)), _) => Ok(Some(sample.layout(at, true))),
-        (None, Some((sample, at))) => Ok(Some(sample.layout(at, sample.is_all_names(at)))),
+        (Some((sample, at)), _) => Ok(Some(sample.layout(at, Header::Certain))),
+        (None, Some((sample, at))) => {
+            let (found, is_whole) =
+                (sample.layout(at, sample.header(at)), sample.separator.is_none());
+            // A table that a stray quote breaks in its first rows is not one column of text.
+            let tabs = samples.iter_mut().find(|sample| sample.separator == Some('\t'));
+            tabs.and_then(|tabs| tabs.error.take())
+                .filter(|_| is_whole)
+                .map_or(Ok(Some(found)), Err)
+        }
         (None, None) => samples.into_iter().find_map(|sample| sample.error).map_or(Ok(None), Err),
     }
+}
+
+/// Whether a text file is a table with a header that `is_named` accepts. Warns of any other table.
+pub(crate) fn is_table(
+    input: &Input,
+    encoding: Option<&'static Encoding>,
+    is_named: &dyn Fn(&Columns) -> bool,
+) -> Result<bool> {
+    let samples = samples(input, encoding)?;
+    let is_table = samples.iter().any(|sample| sample.has_named_table(is_named));
+    if !is_table && samples.iter().any(Sample::is_like_a_table) {
+        tracing::warn!(
+            "{} looks like a table but has no known column, so each whole line is a record; choose \
+             a column by name or number to read only that",
+            input.path().display()
+        );
+    }
+    Ok(is_table)
+}
+
+/// A sample for each separator, and last one with none.
+fn samples(input: &Input, encoding: Option<&'static Encoding>) -> Result<Vec<Sample>> {
+    let separators = if input.extension() == "tsv" { "\t,;|" } else { ",\t;|" };
+    let read = |separator| Sample::read(input, encoding, separator);
+    let mut samples = separators.chars().map(Some).map(read).collect::<Result<Vec<_>>>()?;
+    let whole = read(None)?;
+    // R puts spaces between its quoted cells unless it is told otherwise.
+    let is_spaced =
+        |(_, row): &(u64, Vec<String>)| row[0].starts_with('"') && row[0].contains("\" \"");
+    if whole.rows.iter().take(2).any(is_spaced) {
+        samples.extend(Some(read(Some(' '))?).filter(|sample| sample.has_row_names));
+    }
+    samples.push(whole);
+    Ok(samples)
 }
 
 /// The row that names the wanted column. One as wide as the others outranks a title.
@@ -88,14 +130,17 @@ impl Layout {
         skipped: &mut Skipped,
         sink: &mut RowSink<'_>,
     ) -> Result<()> {
-        let mut rows = Cells::new(input.text_in(encoding)?, self.separator);
+        self.report_guess(input, skipped);
+        let charset = Charset::of(input.path());
+        let mut rows = Cells::new(input.text_in(encoding)?, self.separator, charset);
+        let header = &self.first_row[usize::from(self.has_row_names)..];
         while let Some(mut row) = rows.next_row().map_err(|e| input.error_at(rows.line(), e))? {
             let (line, width) = (rows.line(), self.first_row.len());
             if filled(&row) == 0 {
                 skipped.count("blank rows");
             } else if line < self.first_line {
                 skipped.count("rows above the table");
-            } else if self.has_header && row == self.first_row {
+            } else if self.header != Header::Absent && row == header {
                 if line > self.first_line {
                     skipped.count("repeated headers");
                 }
@@ -113,7 +158,32 @@ impl Layout {
                 sink(fields, skipped).map_err(|error| input.locate(line, error))?;
             }
         }
+        if let Some(line) = rows.doubtful_line() {
+            tracing::warn!(
+                "{}, line {line}: a quoted cell runs over lines that each look like a row; if they \
+                 are rows, put that cell in quotes and double those in it",
+                input.path().display()
+            );
+        }
         Ok(())
+    }
+
+    fn report_guess(&self, input: &Input, skipped: &mut Skipped) {
+        let (path, line) = (input.path().display(), self.first_line);
+        match self.header {
+            Header::Certain => {}
+            Header::Guessed => {
+                skipped.count("rows guessed to be headers");
+                tracing::warn!(
+                    "{path}, line {line} is taken for a header; choose a column by name if it is \
+                     one, or add a header that names a column \"text\" if it is not"
+                );
+            }
+            Header::Absent => tracing::warn!(
+                "{path}, line {line} is taken for a record; choose a column by name if it is a \
+                 header, or add a header that names a column \"text\" if it is not"
+            ),
+        }
     }
 }
 
@@ -124,6 +194,10 @@ struct Sample {
     rows: Vec<(u64, Vec<String>)>,
     /// What ended the sample early.
     error: Option<Error>,
+    /// Whether an empty cell was put in front of the first row, above the names of the rows.
+    has_row_names: bool,
+    /// Whether the first row has no spaces.
+    is_tight: bool,
 }
 
 impl Sample {
@@ -132,18 +206,31 @@ impl Sample {
         encoding: Option<&'static Encoding>,
         separator: Option<char>,
     ) -> Result<Self> {
-        let mut sample = Self { separator, rows: Vec::new(), error: None };
-        let (mut cells, mut bytes) = (Cells::new(input.text_in(encoding)?, separator), 0);
+        let mut sample = Self {
+            separator,
+            rows: Vec::new(),
+            error: None,
+            has_row_names: false,
+            is_tight: false,
+        };
+        let mut cells = Cells::new(input.text_in(encoding)?, separator, Charset::quiet());
+        let (mut bytes, mut is_quoted) = (0, true);
         while sample.rows.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES && sample.error.is_none() {
             match cells.next_row() {
                 Ok(None) => break,
                 Ok(Some(row)) if filled(&row) == 0 => {}
                 Ok(Some(row)) => {
                     bytes += row.iter().map(|cell| cell.len() + size_of::<String>()).sum::<usize>();
+                    is_quoted &= cells.style().is_quoted;
+                    sample.is_tight |= sample.rows.is_empty() && cells.style().is_tight;
                     sample.rows.push((cells.line(), row));
                 }
                 Err(error) => sample.error = Some(input.error_at(cells.line(), error)),
             }
+        }
+        if sample.lacks_row_names(is_quoted) {
+            sample.has_row_names = true;
+            sample.rows[0].1.insert(0, String::new());
         }
         Ok(sample)
     }
@@ -220,10 +307,11 @@ impl Sample {
         Columns(self.rows[at].1.iter().enumerate().map(column).collect())
     }
 
-    fn layout(&self, at: usize, has_header: bool) -> (Columns, Layout) {
+    fn layout(&self, at: usize, header: Header) -> (Columns, Layout) {
         let (first_line, first_row) = self.rows[at].clone();
-        let layout = Layout { separator: self.separator, first_line, first_row, has_header };
-        (self.columns(at, has_header), layout)
+        let (separator, has_row_names) = (self.separator, self.has_row_names && at == 0);
+        let layout = Layout { separator, first_line, first_row, header, has_row_names };
+        (self.columns(at, header != Header::Absent), layout)
     }
 }
 

@@ -13,6 +13,7 @@ use encoding_rs::Encoding;
 use serde_json::{Map, Value};
 
 pub(crate) use self::columns::{Columns, Kind};
+pub(super) use self::csv::is_table;
 use super::{FileFormat, Input, Skipped};
 
 /// The most lists and objects inside one another in a record.

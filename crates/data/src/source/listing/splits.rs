@@ -1,0 +1,80 @@
+//! Keeps the test and validation files of a folder out of its training data.
+
+use std::path::{Path, PathBuf};
+
+use emberloom_core::{Error, Result};
+
+use super::words;
+use crate::Skipped;
+
+const TRAIN: [&str; 2] = ["train", "training"];
+const HELD_OUT: [&str; 10] = [
+    "dev",
+    "eval",
+    "evaluation",
+    "heldout",
+    "holdout",
+    "test",
+    "testing",
+    "val",
+    "valid",
+    "validation",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Split {
+    Train,
+    HeldOut,
+    Unnamed,
+}
+
+/// The train files, if `files` also has test or validation files. Otherwise all of them.
+pub(super) fn keep_train(
+    folder: &Path,
+    mut files: Vec<PathBuf>,
+    skipped: &mut Skipped,
+) -> Result<Vec<PathBuf>> {
+    let split = |file: &Path| split_of(file.strip_prefix(folder).unwrap_or(file));
+    let of = |wanted| files.iter().filter(|file| split(file) == wanted).collect::<Vec<_>>();
+    let [train, held_out, unnamed] = [Split::Train, Split::HeldOut, Split::Unnamed].map(of);
+    let Some(example) = held_out.first().map(|file| file.display()) else { return Ok(files) };
+    let shown = folder.display();
+    if train.is_empty() {
+        tracing::warn!(
+            "{example} is named like test data, and is read as no file in {shown} is named train; \
+             give a pattern to leave it out"
+        );
+        return Ok(files);
+    }
+    if unnamed.len() > train.len() + held_out.len() {
+        return Err(Error::data(format!(
+            "{} and {example} are named like splits, but most files in {shown} are not; give the \
+             files to read, or a pattern",
+            train[0].display()
+        )));
+    }
+    held_out.iter().for_each(|_| skipped.count("files of splits other than train"));
+    unnamed.iter().for_each(|_| skipped.count("files of no split"));
+    if let Some(file) = unnamed.first().map(|file| file.display()) {
+        tracing::warn!(
+            "only the train split of {shown} is read; give a pattern to read files such as {file}"
+        );
+    }
+    files.retain(|file| split(file) == Split::Train);
+    Ok(files)
+}
+
+/// A held-out name anywhere in the path decides. A name such as `train_test_split` says nothing.
+fn split_of(path: &Path) -> Split {
+    let mut split = Split::Unnamed;
+    for name in path {
+        let name = name.to_string_lossy().to_lowercase();
+        let has = |names: &[&str]| words(&name).any(|word| names.contains(&word));
+        match (has(&TRAIN), has(&HELD_OUT)) {
+            (false, true) => return Split::HeldOut,
+            (true, false) => split = Split::Train,
+            _ => {}
+        }
+    }
+    split
+}
