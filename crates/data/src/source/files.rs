@@ -10,7 +10,7 @@ use super::{Columns, FileDescription, FileFormat, Input, Skipped, Table, TextSou
 use crate::{Record, RecordSource};
 
 /// Raise it when the same file would give other records, so that cached tokens are made again.
-const READER_VERSION: u64 = 2;
+const READER_VERSION: u64 = 3;
 
 /// The texts or chats in files, read one at a time.
 ///
