@@ -29,6 +29,7 @@ pub(crate) fn show(flags: &Flags, json: bool, out: &mut impl Write) -> Result<()
             Record::Chat(chat) => {
                 chat.messages.iter().map(|turn| turn.content.chars().count()).sum()
             }
+            Record::Tokens(sample) => sample.len(),
             other => other.to_string().chars().count(),
         });
         first.get_or_insert(record);
@@ -50,10 +51,11 @@ pub(crate) fn show(flags: &Flags, json: bool, out: &mut impl Write) -> Result<()
     say!("skipped {skipped}");
 
     if let Some(first) = first {
+        let unit = if matches!(first, Record::Tokens(_)) { "tokens" } else { "characters" };
         schemas.iter().try_for_each(|schema| writeln!(out, "{schema}"))?;
         writeln!(
             out,
-            "\nin characters, {lengths}\n\nthe first record:\n{}",
+            "\nin {unit}, {lengths}\n\nthe first record:\n{}",
             excerpt(&first.to_string())
         )?;
     }
