@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::{Fingerprint, Result};
@@ -32,6 +33,15 @@ pub trait Dataset: Send + Sync {
         None
     }
 
+    /// Whether any of an item's `tokens` is trained, if that is known without loading the item.
+    ///
+    /// The range lies within the item. Without an answer, an adapter that leaves out rows with
+    /// nothing to learn loads every item once. A dataset without masks answers `!tokens.is_empty()`.
+    fn any_trained(&self, index: usize, tokens: Range<usize>) -> Option<bool> {
+        let _ = (index, tokens);
+        None
+    }
+
     /// A value that changes whenever the items do.
     ///
     /// A run refuses to resume on other data. Without a fingerprint, it can only compare `len`.
@@ -55,6 +65,10 @@ macro_rules! forward_dataset {
 
             fn length(&self, index: usize) -> Option<usize> {
                 (**self).length(index)
+            }
+
+            fn any_trained(&self, index: usize, tokens: Range<usize>) -> Option<bool> {
+                (**self).any_trained(index, tokens)
             }
 
             fn fingerprint(&self) -> Option<Fingerprint> {

@@ -1,5 +1,6 @@
 //! The dataset adapters, through the public API.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -30,6 +31,11 @@ impl Dataset for Corpus {
         Some(self.samples[index].len())
     }
 
+    fn any_trained(&self, index: usize, mut tokens: Range<usize>) -> Option<bool> {
+        assert!(tokens.end <= self.samples[index].len());
+        Some(tokens.any(|at| self.samples[index].is_trained(at)))
+    }
+
     fn fingerprint(&self) -> Option<Fingerprint> {
         Some(Fingerprint::of(format!("{:?}", self.samples)))
     }
@@ -43,6 +49,11 @@ fn corpus(samples: impl IntoIterator<Item = TokenSample>) -> Arc<Corpus> {
 fn counting(lengths: &[usize]) -> Arc<Corpus> {
     let mut ids = 0..;
     corpus(lengths.iter().map(|&length| TokenSample::new(ids.by_ref().take(length).collect())))
+}
+
+/// A dataset that tells nothing of its masks.
+fn opaque(data: Arc<Corpus>) -> impl Dataset<Item = TokenSample> {
+    Map::new(data, Ok).keeps_lengths()
 }
 
 fn chat(prompt: usize, answer: usize) -> TokenSample {
@@ -199,19 +210,24 @@ fn limits_agree_with_a_plain_implementation() {
         let mut random = Seed::new(case).random();
         let (max, splits) = (2 + random.below(6), random.below(2) == 0);
         let mut samples = vec![chat(0, 2)];
-        samples.extend((0..8).map(|_| chat(random.below(12), 1 + random.below(12))));
+        samples.extend((0..8).map(|_| chat(random.below(12), random.below(12))));
         let mut expected = Vec::new();
         for sample in &samples {
             let marked = marked(sample);
             let pieces = marked.chunks(max).take(if splits { usize::MAX } else { 1 });
             expected.extend(pieces.map(<[_]>::to_vec));
         }
-        let pieces = expected.len();
+        let pieces = expected.len() + samples.iter().filter(|sample| sample.is_empty()).count();
         expected.retain(|piece| piece[1..].iter().any(|&(_, trained)| trained));
 
         let tokens: usize = samples.iter().map(TokenSample::len).sum();
         let limit = if splits { Limited::split } else { Limited::truncate };
-        let limited = limit(corpus(samples), max).unwrap();
+        let data: Box<dyn Dataset<Item = TokenSample>> = if case % 2 == 0 {
+            Box::new(corpus(samples))
+        } else {
+            Box::new(opaque(corpus(samples)))
+        };
+        let limited = limit(data, max).unwrap();
         assert_eq!(items(&limited).iter().map(marked).collect::<Vec<_>>(), expected);
         let (summary, kept) = (limited.summary(), rows(&limited).concat().len());
         assert_eq!(summary.nothing_to_learn(), pieces - expected.len());
@@ -224,13 +240,28 @@ fn marked(sample: &TokenSample) -> Vec<(u32, bool)> {
 }
 
 #[test]
-fn lengths_are_derived_without_loading_what_fits() {
+fn lengths_are_derived_without_loading() {
     let data = counting(&[3, 3, 3, 3, 9]);
     assert_eq!(Windows::new(data.clone(), 4).unwrap().length(2), Some(5));
     assert_eq!(Blend::new([(data.clone(), 1.0)], 9).unwrap().length(4), Some(9));
-    assert_eq!(data.loads.load(Ordering::Relaxed), 0);
     assert_eq!(Limited::split(data.clone(), 6).unwrap().length(5), Some(3));
-    assert_eq!(data.loads.load(Ordering::Relaxed), 2, "the long document and the first row");
+    assert_eq!(data.loads.load(Ordering::Relaxed), 0);
+}
+
+#[test]
+fn a_masked_sample_that_fits_is_counted_and_loaded_only_if_need_be() {
+    let data = corpus([chat(3, 0), chat(1, 2), chat(5, 4), chat(0, 1)]);
+    let stacked = Concat::new([Subset::shuffled(data.clone(), 0)]).unwrap();
+    let stacked = Blend::new([(stacked, 1.0)], 4).unwrap();
+    let limited = Limited::split(stacked, 6).unwrap();
+    assert_eq!((limited.len(), limited.summary().nothing_to_learn()), (3, 2));
+    let again = Limited::split(limited, 3).unwrap();
+    assert_eq!((again.len(), again.summary().nothing_to_learn()), (3, 1));
+    assert_eq!(data.loads.load(Ordering::Relaxed), 0);
+
+    let limited = Limited::split(opaque(data.clone()), 6).unwrap();
+    assert_eq!((limited.len(), limited.summary().nothing_to_learn()), (3, 2));
+    assert_eq!(data.loads.load(Ordering::Relaxed), 3, "all but the lone token");
 }
 
 #[test]

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::ops::Range;
 
 use emberloom_core::{Dataset, Error, Fingerprint, Result};
 
@@ -106,6 +107,11 @@ impl<D: Dataset> Dataset for Blend<D> {
     fn length(&self, index: usize) -> Option<usize> {
         let (source, index) = self.origin(index)?;
         self.sources[source].length(index)
+    }
+
+    fn any_trained(&self, index: usize, tokens: Range<usize>) -> Option<bool> {
+        let (source, index) = self.origin(index)?;
+        self.sources[source].any_trained(index, tokens)
     }
 
     /// There is one if every source has one.

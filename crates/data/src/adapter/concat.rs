@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use emberloom_core::{Dataset, Error, Fingerprint, Result};
 
 use super::wrapped;
@@ -49,6 +51,11 @@ impl<D: Dataset> Dataset for Concat<D> {
     fn length(&self, index: usize) -> Option<usize> {
         let (part, index) = self.origin(index)?;
         self.parts[part].length(index)
+    }
+
+    fn any_trained(&self, index: usize, tokens: Range<usize>) -> Option<bool> {
+        let (part, index) = self.origin(index)?;
+        self.parts[part].any_trained(index, tokens)
     }
 
     /// There is one if every part has one.

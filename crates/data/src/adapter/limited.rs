@@ -15,8 +15,8 @@ const BLOCK: usize = 1 << 14;
 /// Documents split or truncated to a maximum length, with their masks.
 ///
 /// A row with nothing to learn, which has no trained token after its first, is left out and counted
-/// in the [`summary`](Self::summary). Only long documents are loaded to find those; one that fits
-/// is judged by its length.
+/// in the [`summary`](Self::summary). To find those, each document is loaded once, unless the
+/// dataset answers [`Dataset::any_trained`].
 #[derive(Debug)]
 pub struct Limited<D> {
     documents: Documents<D>,
@@ -72,10 +72,10 @@ impl<D: Dataset<Item = TokenSample>> Limited<D> {
             let examined: Vec<_> = block.map(|document| limited.examine(document)).collect();
             for (document, outcome) in (first..).zip(examined) {
                 let (length, learnable) = outcome?;
-                limited.add(document, length, learnable.as_deref());
+                limited.add(document, length, &learnable);
             }
         }
-        if count > 0 && !limited.has_target()? {
+        if count > 0 && limited.is_empty() {
             return Err(Error::data(format!(
                 "no row has anything to learn ({}); raise the maximum length, or check the masks",
                 limited.summary
@@ -84,24 +84,29 @@ impl<D: Dataset<Item = TokenSample>> Limited<D> {
         Ok(limited)
     }
 
-    /// A document's length and, if it is long, which of its pieces have something to learn.
-    fn examine(&self, document: usize) -> Result<(usize, Option<Vec<bool>>)> {
+    /// A document's length, and which of its pieces have something to learn.
+    fn examine(&self, document: usize) -> Result<(usize, Vec<bool>)> {
         let LimitSummary { max_length, splits, .. } = self.summary;
-        let length = wrapped::length(&self.documents.dataset, document)?;
-        if length <= max_length {
-            return Ok((length, None));
+        let dataset = &self.documents.dataset;
+        let length = wrapped::length(dataset, document)?;
+        if length < MIN_LENGTH {
+            return Ok((length, vec![false]));
+        }
+        let starts = (0..if splits { length } else { 1 }).step_by(max_length);
+        let targets = starts.map(|start| start + 1..start + max_length.min(length - start));
+        let known = targets.clone().map(|targets| dataset.any_trained(document, targets));
+        if let Some(learnable) = known.collect() {
+            return Ok((length, learnable));
         }
         let sample = self.documents.load(document)?;
-        let starts = (0..if splits { length } else { max_length }).step_by(max_length);
-        let learnable = starts.map(|start| has_target(&sample, start..start + max_length));
-        Ok((length, Some(learnable.collect())))
+        Ok((length, targets.map(|mut targets| targets.any(|at| sample.is_trained(at))).collect()))
     }
 
-    fn add(&mut self, document: usize, length: usize, pieces: Option<&[bool]>) {
+    fn add(&mut self, document: usize, length: usize, pieces: &[bool]) {
         let max_length = self.summary.max_length;
-        self.summary.long += usize::from(pieces.is_some());
+        self.summary.long += usize::from(length > max_length);
         let mut kept = 0;
-        for (piece, &learnable) in pieces.unwrap_or(&[length >= MIN_LENGTH]).iter().enumerate() {
+        for (piece, &learnable) in pieces.iter().enumerate() {
             if !learnable {
                 self.summary.nothing_to_learn += 1;
                 continue;
@@ -115,17 +120,6 @@ impl<D: Dataset<Item = TokenSample>> Limited<D> {
             kept += max_length.min(length - start);
         }
         self.summary.tokens_left_out += (length - kept) as u64;
-    }
-
-    /// It stops at the first row with a target, which is nearly always the first row.
-    fn has_target(&self) -> Result<bool> {
-        for row in 0..self.len() {
-            let sample = self.get(row)?;
-            if has_target(&sample, 0..sample.len()) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     /// The document that row `index` comes from, and the offset of its first token there.
@@ -148,10 +142,6 @@ impl<D: Dataset<Item = TokenSample>> Limited<D> {
     }
 }
 
-fn has_target(sample: &TokenSample, piece: Range<usize>) -> bool {
-    piece.skip(1).any(|at| sample.is_trained(at))
-}
-
 impl<D: Dataset<Item = TokenSample>> Dataset for Limited<D> {
     type Item = TokenSample;
 
@@ -169,6 +159,11 @@ impl<D: Dataset<Item = TokenSample>> Dataset for Limited<D> {
 
     fn length(&self, index: usize) -> Option<usize> {
         self.part(index).map(|(_, range)| range.len())
+    }
+
+    fn any_trained(&self, index: usize, tokens: Range<usize>) -> Option<bool> {
+        let (document, start) = self.origin(index)?;
+        self.documents.dataset.any_trained(document, start + tokens.start..start + tokens.end)
     }
 
     /// The dataset's own if nothing was cut or left out.

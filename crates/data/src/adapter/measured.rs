@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use emberloom_core::{Dataset, Fingerprint, Result, unwind};
 use rayon::prelude::*;
 
@@ -33,6 +35,10 @@ impl<D: Dataset> Dataset for Measured<D> {
 
     fn length(&self, index: usize) -> Option<usize> {
         self.lengths.get(index).copied()
+    }
+
+    fn any_trained(&self, index: usize, tokens: Range<usize>) -> Option<bool> {
+        self.dataset.any_trained(index, tokens)
     }
 
     /// The dataset's own, or else that of its lengths, which most changes to the data alter.

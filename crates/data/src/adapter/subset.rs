@@ -164,6 +164,10 @@ impl<D: Dataset> Dataset for Subset<D> {
         self.dataset.length(self.origin(index)?)
     }
 
+    fn any_trained(&self, index: usize, tokens: Range<usize>) -> Option<bool> {
+        self.dataset.any_trained(self.origin(index)?, tokens)
+    }
+
     fn fingerprint(&self) -> Option<Fingerprint> {
         let whole = self.dataset.fingerprint();
         let mut builder = Fingerprint::builder();

@@ -88,6 +88,10 @@ impl Dataset for IndexedDataset {
         self.index.length(index)
     }
 
+    fn any_trained(&self, _: usize, tokens: Range<usize>) -> Option<bool> {
+        Some(!tokens.is_empty())
+    }
+
     /// That of the whole index, and of 16 MiB of the tokens at most, spread evenly over the file.
     fn fingerprint(&self) -> Option<Fingerprint> {
         let mut builder = Fingerprint::builder();

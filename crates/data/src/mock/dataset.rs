@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use emberloom_core::{Dataset, Error, Fingerprint, Result, Seed, TokenSample};
 
 use super::config::Mode;
@@ -131,6 +133,10 @@ impl Dataset for MockDataset {
 
     fn length(&self, index: usize) -> Option<usize> {
         self.lengths.get(index).copied()
+    }
+
+    fn any_trained(&self, _: usize, tokens: Range<usize>) -> Option<bool> {
+        Some(!tokens.is_empty())
     }
 
     fn fingerprint(&self) -> Option<Fingerprint> {
