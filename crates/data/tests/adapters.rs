@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use emberloom_core::{Dataset, Error, Fingerprint, Result, Seed, TokenBatch, TokenSample};
-use emberloom_data::{Blend, Concat, InMemory, Limited, Map, Split, Subset, Windows};
+use emberloom_data::{Blend, Concat, InMemory, Limited, Map, Measured, Split, Subset, Windows};
 use serde_json::{Value, from_value};
 
 /// Samples with lengths and a fingerprint, which count how often they are loaded.
@@ -90,11 +90,10 @@ fn golden(section: &str) -> Vec<Value> {
 }
 
 #[test]
-fn a_map_has_lengths_and_a_fingerprint_only_when_told() {
+fn a_map_has_lengths_only_when_told() {
     let map = || Map::new(counting(&[2, 3]), |sample| Ok(sample.tokens()[1]));
     assert_eq!(items(&map()), [1, 3]);
     assert_eq!((map().length(1), map().keeps_lengths().length(1)), (None, Some(3)));
-    assert_eq!(map().fingerprint(), None);
     assert_ne!(map().version("1").fingerprint(), map().version("2").fingerprint());
 }
 
@@ -141,6 +140,9 @@ fn every_setting_and_the_data_change_the_fingerprint() {
             Subset::range(data(), 1..2).unwrap().fingerprint(),
             Subset::shuffled(data(), 0).fingerprint(),
             Subset::shuffled(data(), 1).fingerprint(),
+            opaque(data()).fingerprint(),
+            Measured::new(data(), TokenSample::len).unwrap().fingerprint(),
+            Measured::new(data(), |_| 1).unwrap().fingerprint(),
             Concat::new([data(), data()]).unwrap().fingerprint(),
             Limited::split(data(), 4).unwrap().fingerprint(),
             Limited::split(data(), 5).unwrap().fingerprint(),
@@ -156,15 +158,25 @@ fn every_setting_and_the_data_change_the_fingerprint() {
     assert_eq!(all.iter().flatten().collect::<std::collections::HashSet<_>>().len(), all.len());
 }
 
-/// A token cache would else take other text of the same size for the same.
 #[test]
-fn text_without_a_fingerprint_gains_none() {
+fn settings_change_the_fingerprint_even_if_the_data_has_none() {
     let text = || InMemory::new(["a", "b"]);
-    assert_eq!(Subset::filter(text(), |&item| item == "a").unwrap().fingerprint(), None);
-    assert_eq!(Subset::shuffled(text(), 0).fingerprint(), None);
-    assert_eq!(Concat::new([text()]).unwrap().fingerprint(), None);
-    assert_eq!(Blend::new([(text(), 1.0)], 3).unwrap().fingerprint(), None);
-    assert_eq!(Map::new(text(), Ok).version("1").fingerprint(), None);
+    let held_out = |items| Split::new(InMemory::new(items), 1, 0).unwrap().train;
+    let all = [
+        Subset::filter(text(), |&item| item == "a").unwrap().fingerprint(),
+        Subset::filter(text(), |&item| item == "b").unwrap().fingerprint(),
+        Subset::shuffled(text(), 0).fingerprint(),
+        Subset::shuffled(text(), 1).fingerprint(),
+        Concat::new([text(), InMemory::new(["c"])]).unwrap().fingerprint(),
+        Concat::new([InMemory::new(["c"]), text()]).unwrap().fingerprint(),
+        Blend::new([(text(), 1.0), (text(), 1.0)], 3).unwrap().fingerprint(),
+        Blend::new([(text(), 1.0), (text(), 2.0)], 3).unwrap().fingerprint(),
+        Map::new(text(), Ok).version("1").fingerprint(),
+        Map::new(text(), Ok).version("2").fingerprint(),
+        Measured::new(held_out(["a", "b"]), |item| item.len()).unwrap().fingerprint(),
+        Measured::new(held_out(["aa", "bb"]), |item| item.len()).unwrap().fingerprint(),
+    ];
+    assert_eq!(all.iter().flatten().collect::<std::collections::HashSet<_>>().len(), all.len());
 }
 
 #[test]

@@ -114,11 +114,7 @@ impl<D: Dataset> Dataset for Blend<D> {
         self.sources[source].any_trained(index, tokens)
     }
 
-    /// There is one if every source has one.
     fn fingerprint(&self) -> Option<Fingerprint> {
-        if self.sources.iter().any(|source| source.fingerprint().is_none()) {
-            return None;
-        }
         let mut builder = wrapped::fingerprint("blend", &self.sources);
         for used in self.summary.sources() {
             builder.number(used.share.to_bits());

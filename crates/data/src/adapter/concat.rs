@@ -58,9 +58,7 @@ impl<D: Dataset> Dataset for Concat<D> {
         self.parts[part].any_trained(index, tokens)
     }
 
-    /// There is one if every part has one.
     fn fingerprint(&self) -> Option<Fingerprint> {
-        let known = self.parts.iter().all(|part| part.fingerprint().is_some());
-        known.then(|| wrapped::fingerprint("concat", &self.parts).finish())
+        Some(wrapped::fingerprint("concat", &self.parts).finish())
     }
 }

@@ -32,8 +32,7 @@ impl<D: Dataset, F> Map<D, F> {
 
     /// Names this version of the function. Change the name whenever the function changes.
     ///
-    /// Code cannot be hashed, so a map has a fingerprint only if it has a version and its dataset
-    /// has a fingerprint. Otherwise a token cache could serve what an earlier function gave.
+    /// Code cannot be hashed, so this is how a resume notices that the function has changed.
     #[must_use]
     pub fn version(self, version: impl Into<String>) -> Self {
         Self { version: version.into(), ..self }
@@ -59,7 +58,7 @@ impl<D: Dataset, T, F: Fn(D::Item) -> Result<T> + Send + Sync> Dataset for Map<D
     }
 
     fn fingerprint(&self) -> Option<Fingerprint> {
-        let known = !self.version.is_empty() && self.dataset.fingerprint().is_some();
+        let known = !self.version.is_empty() || self.dataset.fingerprint().is_some();
         known.then(|| wrapped::fingerprint("map", [&self.dataset]).bytes(&self.version).finish())
     }
 }

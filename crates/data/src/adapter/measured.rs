@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use emberloom_core::{Dataset, Fingerprint, Result, unwind};
+use emberloom_core::{Dataset, Error, Fingerprint, Result, unwind};
 use rayon::prelude::*;
 
 /// Gives lengths to a dataset that has none, so that it can fill budgets in tokens.
@@ -30,6 +30,9 @@ impl<D: Dataset> Dataset for Measured<D> {
     }
 
     fn get(&self, index: usize) -> Result<D::Item> {
+        if index >= self.len() {
+            return Err(Error::index(index, self.len()));
+        }
         self.dataset.get(index)
     }
 
@@ -41,14 +44,15 @@ impl<D: Dataset> Dataset for Measured<D> {
         self.dataset.any_trained(index, tokens)
     }
 
-    /// The dataset's own, or else that of its lengths, which most changes to the data alter.
+    /// That of the lengths, which most changes to the data alter, and the dataset's own.
     fn fingerprint(&self) -> Option<Fingerprint> {
-        self.dataset.fingerprint().or_else(|| {
-            let mut builder = Fingerprint::builder();
-            for &length in &self.lengths {
-                builder.number(length as u64);
-            }
-            Some(builder.finish())
-        })
+        let mut builder = Fingerprint::builder();
+        for &length in &self.lengths {
+            builder.number(length as u64);
+        }
+        if let Some(own) = self.dataset.fingerprint() {
+            builder.part(own);
+        }
+        Some(builder.finish())
     }
 }

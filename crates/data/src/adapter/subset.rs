@@ -13,9 +13,6 @@ use crate::permutation::Permutation;
 pub struct Subset<D> {
     dataset: D,
     selection: Selection,
-    /// Whether the selection alone serves as the fingerprint where the dataset has none. Stored
-    /// runs record that for splits and length limits; a token cache must not rely on it.
-    stands_in: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -95,15 +92,15 @@ impl<D: Dataset> Subset<D> {
     }
 
     fn select(dataset: D, selection: Selection) -> Self {
-        Self { dataset, selection, stands_in: false }
+        Self { dataset, selection }
     }
 
     pub(super) fn only(dataset: D, listed: Arc<[usize]>) -> Self {
-        Self { dataset, selection: Selection::Only(listed), stands_in: true }
+        Self::select(dataset, Selection::Only(listed))
     }
 
     pub(super) fn except(dataset: D, listed: Arc<[usize]>) -> Self {
-        Self { dataset, selection: Selection::Except(listed), stands_in: true }
+        Self::select(dataset, Selection::Except(listed))
     }
 
     /// How many of the dataset's items are not in this subset.
@@ -171,7 +168,7 @@ impl<D: Dataset> Dataset for Subset<D> {
     fn fingerprint(&self) -> Option<Fingerprint> {
         let whole = self.dataset.fingerprint();
         let mut builder = Fingerprint::builder();
-        builder.part(whole.or(self.stands_in.then(|| Fingerprint::of("")))?);
+        builder.part(whole.unwrap_or(Fingerprint::of("")));
         let list = |builder: &mut FingerprintBuilder, listed: &[usize]| {
             listed.iter().fold(builder, |builder, &index| builder.number(index as u64)).finish()
         };
