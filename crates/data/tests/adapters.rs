@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use emberloom_core::{Dataset, Error, Fingerprint, Result, Seed, TokenBatch, TokenSample};
-use emberloom_data::{Blend, Concat, InMemory, Limited, Map, Measured, Split, Subset, Windows};
+use emberloom_data::{
+    Blend, Concat, EndPadded, InMemory, Limited, Map, Measured, Split, Subset, Windows,
+};
 use serde_json::{Value, from_value};
 
 /// Samples with lengths and a fingerprint, which count how often they are loaded.
@@ -147,6 +149,10 @@ fn every_setting_and_the_data_change_the_fingerprint() {
             Limited::split(data(), 4).unwrap().fingerprint(),
             Limited::split(data(), 5).unwrap().fingerprint(),
             Limited::truncate(data(), 4).unwrap().fingerprint(),
+            EndPadded::new(data(), 0, 4, 16).unwrap().fingerprint(),
+            EndPadded::new(data(), 1, 4, 16).unwrap().fingerprint(),
+            EndPadded::new(data(), 0, 5, 16).unwrap().fingerprint(),
+            EndPadded::new(data(), 0, 4, 10).unwrap().fingerprint(),
             Windows::new(data(), 4).unwrap().fingerprint(),
             Windows::new(data(), 5).unwrap().fingerprint(),
             Windows::with_remainder(data(), 4).unwrap().fingerprint(),
@@ -301,6 +307,52 @@ fn windows_overlap_by_one_token_and_keep_masks() {
     assert_eq!(marked(&masked), [(0, false), (1, true), (0, false), (1, true)]);
     assert_fails(Windows::new(data(), 9), "9 tokens, too few");
     assert_fails(Windows::new(data(), 0), "at least 1");
+}
+
+/// A sample of the id 7, trained where `mask` has an `x`.
+fn masked(mask: &str) -> TokenSample {
+    TokenSample::with_mask(vec![7; mask.len()], mask.chars().map(|mark| mark == 'x').collect())
+        .unwrap()
+}
+
+#[test]
+fn answers_are_padded_with_trained_end_tokens() {
+    // `E` is a trained end token, and `e` an untrained one.
+    let cases = [
+        (".x", ".xEE"),
+        ("..xx", "..xx"),
+        ("xxxxx", "xxxxxEEE"),
+        (".x.x.", ".x.xEEEE"),
+        (".x..", ".xEE"),
+        (".......xx", ".......xxE"),
+        (".......xxx", ".......xxx"),
+        ("..", "..ee"),
+        ("", ""),
+    ];
+    let data = corpus(cases.map(|(mask, _)| masked(mask)));
+    let padded = EndPadded::new(data.clone(), 2, 4, 10).unwrap();
+    assert_eq!((padded.length(0), padded.added()), (Some(4), 11));
+    assert_eq!(data.loads.load(Ordering::Relaxed), 0);
+    assert_eq!(rows(&padded).len(), cases.len());
+    for (index, (sample, (_, expected))) in items(&padded).iter().zip(cases).enumerate() {
+        let token =
+            |mark| (if matches!(mark, 'E' | 'e') { 2 } else { 7 }, matches!(mark, 'E' | 'x'));
+        assert_eq!(marked(sample), expected.chars().map(token).collect::<Vec<_>>(), "{expected}");
+        for range in (0..=sample.len()).flat_map(|end| (0..=end).map(move |start| start..end)) {
+            let any = range.clone().any(|at| sample.is_trained(at));
+            assert_eq!(padded.any_trained(index, range.clone()), Some(any), "{expected} {range:?}");
+        }
+    }
+}
+
+#[test]
+fn end_padding_refuses_what_it_cannot_pad() {
+    assert_fails(EndPadded::new(counting(&[2, 9]), 2, 4, 8), "item 1 has 9 tokens");
+    assert_fails(EndPadded::new(counting(&[2]), 2, 0, 8), "padded to is 0");
+    assert_fails(EndPadded::new(counting(&[2]), 2, usize::MAX, usize::MAX), "must be from 1 to");
+    assert_fails(EndPadded::new(InMemory::new([chat(1, 1)]), 2, 4, 8), "Measured");
+    let grown = Map::new(counting(&[2]), |_| Ok(chat(0, 9))).keeps_lengths();
+    assert_fails(EndPadded::new(grown, 2, 4, 8).unwrap().get(0), "given as 2, but it has 9");
 }
 
 #[test]

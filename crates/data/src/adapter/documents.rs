@@ -36,11 +36,7 @@ impl<D: Dataset<Item = TokenSample>> Documents<D> {
         {
             return Ok(Arc::clone(document));
         }
-        let document = Arc::new(wrapped::load(&self.dataset, index)?);
-        if document.len() != length {
-            let problem = format!("its length is given as {length}, but it has {}", document.len());
-            return Err(wrapped::at_item(Error::data(problem), index));
-        }
+        let document = Arc::new(wrapped::load_measured(&self.dataset, index)?);
         if length >= HUGE_TOKENS {
             let mut huge = self.huge();
             if huge.values().map(|kept| kept.len()).sum::<usize>() + length > KEPT_TOKENS {
@@ -63,11 +59,7 @@ impl<D: Dataset<Item = TokenSample>> Documents<D> {
             tokens.extend_from_slice(document.tokens().get(range.clone()).ok_or_else(changed)?);
             trained.extend(range.map(|at| document.is_trained(at)));
         }
-        if trained.contains(&false) {
-            TokenSample::with_mask(tokens, trained)
-        } else {
-            Ok(tokens.into())
-        }
+        wrapped::sample(tokens, trained)
     }
 
     fn huge(&self) -> MutexGuard<'_, HashMap<usize, Arc<TokenSample>>> {

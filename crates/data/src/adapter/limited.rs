@@ -152,7 +152,7 @@ impl<D: Dataset<Item = TokenSample>> Dataset for Limited<D> {
     fn get(&self, index: usize) -> Result<TokenSample> {
         let (document, range) = self.part(index).ok_or_else(|| Error::index(index, self.len()))?;
         if Some(range.len()) == self.documents.dataset.length(document) {
-            return wrapped::load(&self.documents.dataset, document);
+            return wrapped::load_measured(&self.documents.dataset, document);
         }
         self.documents.join([(document, range)])
     }

@@ -1,6 +1,7 @@
 mod blend;
 mod concat;
 mod documents;
+mod end_padded;
 mod in_memory;
 mod limited;
 mod map;
@@ -12,6 +13,7 @@ pub(crate) mod wrapped;
 
 pub use blend::{Blend, BlendSummary, SourceUse};
 pub use concat::Concat;
+pub use end_padded::EndPadded;
 pub use in_memory::InMemory;
 pub use limited::{LimitSummary, Limited};
 pub use map::Map;

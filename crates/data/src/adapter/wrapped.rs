@@ -1,10 +1,34 @@
 //! How an adapter reads the dataset that it wraps.
 
-use emberloom_core::{Dataset, Error, Fingerprint, FingerprintBuilder, Result, unwind};
+use emberloom_core::{
+    Dataset, Error, Fingerprint, FingerprintBuilder, Result, TokenSample, unwind,
+};
 
 /// Loads an item. An error names its index in `dataset`, which is how the user knows it.
 pub(crate) fn load<D: Dataset>(dataset: &D, index: usize) -> Result<D::Item> {
     unwind::catch(|| dataset.get(index)).map_err(|error| at_item(error, index))
+}
+
+/// Loads a sample, which has as many tokens as the dataset says.
+pub(crate) fn load_measured(
+    dataset: &impl Dataset<Item = TokenSample>,
+    index: usize,
+) -> Result<TokenSample> {
+    let (length, sample) = (length(dataset, index)?, load(dataset, index)?);
+    if sample.len() != length {
+        let problem = format!("its length is given as {length}, but it has {}", sample.len());
+        return Err(at_item(Error::data(problem), index));
+    }
+    Ok(sample)
+}
+
+/// A sample that has a mask only if it needs one, so that equal samples compare equal.
+pub(crate) fn sample(tokens: Vec<u32>, trained: Vec<bool>) -> Result<TokenSample> {
+    if trained.contains(&false) {
+        TokenSample::with_mask(tokens, trained)
+    } else {
+        Ok(tokens.into())
+    }
 }
 
 /// Puts an index of the wrapped dataset in front of an error.

@@ -3,6 +3,8 @@ use std::ops::Range;
 use emberloom_core::{Error, Result, TokenSample};
 use serde::Deserialize;
 
+use crate::adapter::wrapped::sample;
+
 /// The label of a position that is not trained, in Transformers and in Megatron.
 const IGNORED: i64 = -100;
 
@@ -52,14 +54,6 @@ impl PackedRow {
     /// The samples, empty ones included.
     pub fn samples(&self) -> &[TokenSample] {
         &self.samples
-    }
-}
-
-fn sample(tokens: Vec<u32>, trained: Vec<bool>) -> Result<TokenSample> {
-    if trained.contains(&false) {
-        TokenSample::with_mask(tokens, trained)
-    } else {
-        Ok(tokens.into())
     }
 }
 
