@@ -154,6 +154,8 @@ fn every_setting_and_the_data_change_the_fingerprint() {
             EndPadded::new(data(), 0, 5, 16).unwrap().fingerprint(),
             EndPadded::new(data(), 0, 4, 10).unwrap().fingerprint(),
             Windows::new(data(), 4).unwrap().fingerprint(),
+            Windows::new(data(), 4).unwrap().mask_after(0).fingerprint(),
+            Windows::new(data(), 4).unwrap().mask_after(1).fingerprint(),
             Windows::new(data(), 5).unwrap().fingerprint(),
             Windows::with_remainder(data(), 4).unwrap().fingerprint(),
             Blend::new([(data(), 1.0), (data(), 1.0)], 4).unwrap().fingerprint(),
@@ -307,6 +309,15 @@ fn windows_overlap_by_one_token_and_keep_masks() {
     assert_eq!(marked(&masked), [(0, false), (1, true), (0, false), (1, true)]);
     assert_fails(Windows::new(data(), 9), "9 tokens, too few");
     assert_fails(Windows::new(data(), 0), "at least 1");
+}
+
+#[test]
+fn windows_can_leave_out_the_loss_where_the_input_is_the_end_token() {
+    let data = corpus([vec![5, 2], vec![6, 2], vec![7, 8, 2]].map(TokenSample::new));
+    let windows = Windows::new(data, 3).unwrap().mask_after(2);
+    let batch = TokenBatch::packed(&items(&windows)).unwrap();
+    assert_eq!(batch.tokens(), [5, 2, 6, 2, 2, 7, 8, 2]);
+    assert_eq!(batch.targets(), [Some(2), None, Some(2), None, None, Some(8), Some(2), None]);
 }
 
 /// A sample of the id 7, trained where `mask` has an `x`.

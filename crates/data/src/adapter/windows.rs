@@ -18,6 +18,7 @@ pub struct Windows<D> {
     starts: Vec<usize>,
     seq_length: usize,
     len: usize,
+    masked_after: Option<u32>,
 }
 
 impl<D: Dataset<Item = TokenSample>> Windows<D> {
@@ -29,6 +30,13 @@ impl<D: Dataset<Item = TokenSample>> Windows<D> {
     /// The full windows, and a shorter one of the tokens that remain. For validation.
     pub fn with_remainder(dataset: D, seq_length: usize) -> Result<Self> {
         Self::cut(dataset, seq_length, |targets| targets.div_ceil(seq_length))
+    }
+
+    /// Trains no token that follows `end_id`, since nothing in one document predicts the start of
+    /// the next: Megatron's `eod_mask_loss`. The end token itself is still trained.
+    #[must_use]
+    pub fn mask_after(self, end_id: u32) -> Self {
+        Self { masked_after: Some(end_id), ..self }
     }
 
     fn cut(dataset: D, seq_length: usize, count: impl Fn(usize) -> usize) -> Result<Self> {
@@ -47,7 +55,7 @@ impl<D: Dataset<Item = TokenSample>> Windows<D> {
             let problem = format!("the dataset has {tokens} tokens, too few for one window");
             return Err(Error::setting("seq_length", seq_length, problem));
         }
-        Ok(Self { documents: Documents::new(dataset), starts, seq_length, len })
+        Ok(Self { documents: Documents::new(dataset), starts, seq_length, len, masked_after: None })
     }
 
     /// The document in which window `index` starts, and the offset of its first token there.
@@ -86,10 +94,14 @@ impl<D: Dataset<Item = TokenSample>> Dataset for Windows<D> {
     fn get(&self, index: usize) -> Result<TokenSample> {
         let window = self.range(index).ok_or_else(|| Error::index(index, self.len))?;
         let documents = self.document_at(window.start)..=self.document_at(window.end - 1);
-        self.documents.join(documents.map(|document| {
+        let sample = self.documents.join(documents.map(|document| {
             let (start, end) = (self.starts[document], self.starts[document + 1]);
             (document, window.start.max(start) - start..window.end.min(end) - start)
-        }))
+        }))?;
+        let Some(end_id) = self.masked_after else { return Ok(sample) };
+        let tokens = sample.tokens();
+        let is_trained = |at| sample.is_trained(at) && tokens[..at].last() != Some(&end_id);
+        wrapped::sample(tokens.to_vec(), (0..tokens.len()).map(is_trained).collect())
     }
 
     fn length(&self, index: usize) -> Option<usize> {
@@ -98,6 +110,9 @@ impl<D: Dataset<Item = TokenSample>> Dataset for Windows<D> {
 
     fn fingerprint(&self) -> Option<Fingerprint> {
         let mut builder = wrapped::fingerprint("windows", [&self.documents.dataset]);
+        if let Some(end_id) = self.masked_after {
+            builder.number(end_id.into());
+        }
         Some(builder.number(self.seq_length as u64).number(self.len as u64).finish())
     }
 }
