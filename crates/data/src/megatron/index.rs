@@ -72,15 +72,18 @@ impl Index {
         Ok(index)
     }
 
-    /// Checks that the sequences lie in a `.bin` file of `size` bytes, and counts their tokens.
+    /// Checks that the sequences fill a `.bin` file of `size` bytes back to back, as Megatron writes
+    /// them, and counts their tokens.
     pub(super) fn check_against(&self, size: usize) -> Result<u64> {
-        let (mut tokens, mut end) = (0u64, 0);
+        let mut end = 0;
         for sequence in 0..self.sequences {
-            let bytes = self.bytes(sequence).ok_or_else(|| {
-                Error::data(format!("the index is damaged: sequence {sequence} has no valid place"))
+            let bytes = self.bytes(sequence).filter(|bytes| bytes.start == end).ok_or_else(|| {
+                Error::data(format!(
+                    "the index is damaged: sequence {sequence} has a negative length, or does not \
+                     start at byte {end}, where those before it end"
+                ))
             })?;
-            tokens = tokens.saturating_add((bytes.len() / self.id_type.bytes()) as u64);
-            end = end.max(bytes.end);
+            end = bytes.end;
         }
         if end != size {
             return Err(Error::data(format!(
@@ -88,7 +91,7 @@ impl Index {
                  damaged, or they belong to different corpora"
             )));
         }
-        Ok(tokens)
+        Ok((size / self.id_type.bytes()) as u64)
     }
 
     pub(super) fn length(&self, sequence: usize) -> Option<usize> {
@@ -99,9 +102,7 @@ impl Index {
     pub(super) fn bytes(&self, sequence: usize) -> Option<Range<usize>> {
         let offset = *self.section(4 * self.sequences, self.sequences).get(sequence)?;
         let start = usize::try_from(i64::from_le_bytes(offset)).ok()?;
-        let width = self.id_type.bytes();
-        let end = start.checked_add(self.length(sequence)?.checked_mul(width)?)?;
-        start.is_multiple_of(width).then_some(start..end)
+        Some(start..start.checked_add(self.length(sequence)?.checked_mul(self.id_type.bytes())?)?)
     }
 
     pub(super) fn document(&self, document: usize) -> Option<Range<usize>> {

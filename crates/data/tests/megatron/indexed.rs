@@ -112,6 +112,12 @@ fn damage_is_an_error_that_names_the_file() {
         flipped[at] ^= 0xff;
         assert_fails(open(&idx, &flipped), "corpus.idx");
     }
+    // A length or an offset that is off by a little still lies within the `.bin` file.
+    for (at, value) in [(34, 2), (34, 4), (42, 4)] {
+        let mut shifted = whole.clone();
+        shifted[at] = value;
+        assert_fails(open(&idx, &shifted), "does not start at byte");
+    }
     let multimodal = open(&idx, &[&whole[..], &[0, 3]].concat()).map(|corpus| corpus.mode(1));
     assert_eq!(multimodal.unwrap(), Some(3));
     assert_eq!(open(&idx, &whole).unwrap().mode(1), None);
