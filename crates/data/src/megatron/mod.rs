@@ -8,6 +8,8 @@ mod rank_view;
 mod sharded;
 mod unpacked;
 mod varlen;
+mod varlen_batch;
+mod varlen_collator;
 mod varlen_sample;
 mod writer;
 
@@ -16,6 +18,8 @@ pub use indexed::IndexedDataset;
 pub use packed_row::PackedRow;
 pub use rank_view::{LastStep, RankBatches, RankView};
 pub use unpacked::Unpacked;
-pub use varlen::Varlen;
+pub use varlen::{Unshifted, Varlen};
+pub use varlen_batch::VarlenBatch;
+pub use varlen_collator::VarlenCollator;
 pub use varlen_sample::{VarlenFormat, VarlenSample};
 pub use writer::IndexedWriter;

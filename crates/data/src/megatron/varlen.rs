@@ -6,11 +6,14 @@ use crate::Skipped;
 use crate::adapter::wrapped;
 
 /// Documents as [`VarlenSample`]s, like Megatron's `VarlenDataset`. Its lengths include padding.
+///
+/// Batch them with a [`VarlenCollator`](super::VarlenCollator), or train the built-in objectives on
+/// [`unshifted`](Self::unshifted).
 #[derive(Clone, Debug)]
 pub struct Varlen<D> {
     dataset: D,
     format: VarlenFormat,
-    /// Each row's document and padded length.
+    /// Each row's document and original length.
     rows: Vec<(usize, usize)>,
     truncated: usize,
     skipped: Skipped,
@@ -26,7 +29,7 @@ impl<D: Dataset<Item = TokenSample>> Varlen<D> {
             let document = wrapped::load(&dataset, index)?;
             let sample = format.apply(&document);
             let learnable = sample.loss_mask().contains(&true);
-            Ok((sample.padded_len(), learnable, format.truncates(&document)))
+            Ok((sample.original_len(), learnable, format.truncates(&document)))
         };
         let examined: Vec<_> =
             (0..dataset.len()).into_par_iter().map(examine).collect::<Result<_>>()?;
@@ -59,6 +62,11 @@ impl<D: Dataset<Item = TokenSample>> Varlen<D> {
     pub fn skipped(&self) -> &Skipped {
         &self.skipped
     }
+
+    /// The same rows with the same targets, as the samples that the learner's collators take.
+    pub fn unshifted(self) -> Unshifted<D> {
+        Unshifted(self)
+    }
 }
 
 impl<D: Dataset<Item = TokenSample>> Dataset for Varlen<D> {
@@ -74,7 +82,7 @@ impl<D: Dataset<Item = TokenSample>> Dataset for Varlen<D> {
     }
 
     fn length(&self, index: usize) -> Option<usize> {
-        self.rows.get(index).map(|&(_, length)| length)
+        self.rows.get(index).map(|&(_, length)| length.next_multiple_of(self.format.multiple))
     }
 
     fn fingerprint(&self) -> Option<Fingerprint> {
@@ -82,5 +90,29 @@ impl<D: Dataset<Item = TokenSample>> Dataset for Varlen<D> {
         let mut builder = wrapped::fingerprint("varlen", [&self.dataset]);
         builder.number(seq_length as u64).number(multiple as u64);
         Some(builder.number(eod_id.into()).number(pad_id.into()).finish())
+    }
+}
+
+/// The rows of a [`Varlen`] without their padding: each is its inputs, and then its last label.
+#[derive(Clone, Debug)]
+pub struct Unshifted<D>(Varlen<D>);
+
+impl<D: Dataset<Item = TokenSample>> Dataset for Unshifted<D> {
+    type Item = TokenSample;
+
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn get(&self, index: usize) -> Result<TokenSample> {
+        self.0.get(index)?.unshifted()
+    }
+
+    fn length(&self, index: usize) -> Option<usize> {
+        self.0.rows.get(index).map(|&(_, length)| length + 1)
+    }
+
+    fn fingerprint(&self) -> Option<Fingerprint> {
+        Some(wrapped::fingerprint("unshifted", [&self.0]).finish())
     }
 }

@@ -1,5 +1,7 @@
 use emberloom_core::{Error, Result, TokenSample};
 
+use crate::adapter::wrapped;
+
 /// Kernels take sequence offsets as `i32`.
 const MAX_LENGTH: usize = i32::MAX as usize;
 
@@ -65,8 +67,10 @@ impl VarlenFormat {
         let trains_end = if self.truncates(document) {
             // An end token in a prompt, or in place of a whole answer, would teach nothing true.
             document.is_trained(ids.len() - 1) && document.is_trained(ids.len())
+        } else if body.len() < document.len() {
+            document.is_trained(body.len())
         } else {
-            body.len() == document.len() || document.is_trained(body.len())
+            document.is_empty() || (0..body.len()).any(|at| document.is_trained(at))
         };
         if ids.is_empty() {
             ids.push(self.eod_id);
@@ -118,6 +122,12 @@ impl VarlenSample {
     pub fn padding_mask(&self) -> impl ExactSizeIterator<Item = bool> + use<> {
         let original_len = self.original_len;
         self.position_ids().map(move |position| position >= original_len)
+    }
+
+    /// The inputs and the last label, without the padding.
+    pub(super) fn unshifted(&self) -> Result<TokenSample> {
+        let trained = [true].iter().chain(&self.loss_mask[..self.original_len]).copied();
+        wrapped::sample(self.ids[..=self.original_len].to_vec(), trained.collect())
     }
 
     /// The number of inputs without the padding.

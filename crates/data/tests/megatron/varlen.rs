@@ -1,6 +1,8 @@
 use emberloom_core::{Dataset, Error, Result, TokenBatch, TokenSample};
-use emberloom_data::megatron::{PackedRow, Unpacked, Varlen, VarlenFormat, VarlenSample};
-use emberloom_data::{InMemory, Map};
+use emberloom_data::megatron::{
+    PackedRow, Unpacked, Varlen, VarlenBatch, VarlenCollator, VarlenFormat, VarlenSample,
+};
+use emberloom_data::{Budget, InMemory, Loader, Map, PackingCollator};
 use serde_json::{Value, from_value, json};
 
 use crate::{assert_fails, cases, field, items};
@@ -79,7 +81,62 @@ fn rows_with_nothing_to_learn_are_counted_and_not_all_may_be() {
     let some = varlen(&["....xx", ".x"], 4).unwrap();
     assert_eq!((items(&some).len(), some.truncated(), some.skipped().total()), (1, 1, 1));
     assert_fails(varlen(&["....xx"], 4), "no row has anything to learn");
+    assert_fails(varlen(&["..."], 4), "no row has anything to learn");
     assert_fails(varlen(&[".x"], 0), "seq_length is 0");
+}
+
+fn two_documents(format: VarlenFormat) -> Varlen<InMemory<TokenSample>> {
+    Varlen::new(InMemory::new([masked("..x"), masked("xxxxx")]), format.pad_id(9)).unwrap()
+}
+
+fn marks(mask: &[bool]) -> String {
+    mask.iter().map(|&set| if set { 'x' } else { '.' }).collect()
+}
+
+#[test]
+fn a_packed_batch_has_both_offsets_and_zeroed_padding() -> Result<()> {
+    let varlen = two_documents(VarlenFormat::new(8, EOD).pad_to_multiple(4));
+    let loader = Loader::new(varlen.clone(), VarlenCollator::packed(), Budget::Tokens(12));
+    let step = loader.for_validation(varlen).steps(0..2)?.next().unwrap()?;
+    let batch = &step.micro_batches[0].batch;
+    assert_eq!((batch.shape(), batch.max_seqlen()), ([1, 12], 8));
+    assert_eq!(batch.cu_seqlens(), [0, 3, 8]);
+    assert_eq!(batch.cu_seqlens_padded(), [0, 4, 12]);
+    assert_eq!(batch.tokens(), [10, 11, 12, 0, 10, 11, 12, 13, 14, 0, 0, 0]);
+    assert_eq!(batch.labels(), [11, 12, EOD, 0, 11, 12, 13, 14, EOD, 0, 0, 0]);
+    assert_eq!(batch.position_ids(), [0, 1, 2, 0, 0, 1, 2, 3, 4, 0, 0, 0]);
+    assert_eq!(marks(batch.loss_mask()), ".xx.xxxxx...");
+    assert_eq!(marks(batch.padding_mask()), "...x.....xxx");
+    Ok(())
+}
+
+#[test]
+fn only_samples_of_one_length_are_stacked() -> Result<()> {
+    let format = VarlenFormat::new(5, EOD);
+    let batch = VarlenBatch::stacked(&items(&two_documents(format.sbhd())))?;
+    assert_eq!(batch.shape(), [2, 5]);
+    assert_eq!(batch.tokens(), [10, 11, 12, EOD, 9, 10, 11, 12, 13, 14]);
+    assert_eq!(batch.position_ids(), [0, 1, 2, 3, 4, 0, 1, 2, 3, 4]);
+    assert_eq!(marks(batch.padding_mask()), "...xx.....");
+    let loader = Loader::new(two_documents(format), VarlenCollator::stacked(), Budget::Samples(2));
+    assert_fails(loader.steps(0..2)?.next().unwrap(), "of 3 and of 5 tokens cannot be stacked");
+    Ok(())
+}
+
+#[test]
+fn unshifted_rows_give_the_learner_the_same_targets() -> Result<()> {
+    let varlen = two_documents(VarlenFormat::new(4, EOD).pad_to_multiple(4));
+    let theirs = VarlenBatch::packed(&items(&varlen))?;
+    let trained = (0..8).filter(|&at| theirs.loss_mask()[at]);
+    let expected = trained.map(|at| (theirs.tokens()[at], theirs.labels()[at]));
+
+    let loader = Loader::new(varlen.clone().unshifted(), PackingCollator, Budget::Tokens(9));
+    let step = loader.for_validation(varlen.unshifted()).steps(0..2)?.next().unwrap()?;
+    let ours = &step.micro_batches[0].batch;
+    let pairs = ours.tokens().iter().zip(ours.targets());
+    assert!(pairs.filter_map(|(&input, &target)| Some((input, target?))).eq(expected));
+    assert_eq!(ours.spans().cu_seqlens(), [0, 4, 9]);
+    Ok(())
 }
 
 #[test]
