@@ -12,7 +12,8 @@ const IGNORED: i64 = -100;
 ///
 /// It deserializes from a record with `cu_seqlens`, and either Transformers' `input_ids` with
 /// unshifted `labels` or Megatron's `tokens` with shifted `labels`. Labels and a `loss_mask` beside
-/// them are optional; a label of -100 or a mask of 0 is not trained.
+/// them are optional; a label of -100 or a mask of 0 is not trained. With
+/// `cu_seqlens_padded`, samples start there, and `cu_seqlens` gives only their lengths.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Columns")]
 pub struct PackedRow {
@@ -88,6 +89,7 @@ struct Columns {
     labels: Option<Vec<i64>>,
     loss_mask: Option<Vec<Flag>>,
     cu_seqlens: Vec<usize>,
+    cu_seqlens_padded: Option<Vec<usize>>,
 }
 
 #[derive(Deserialize)]
@@ -97,15 +99,49 @@ enum Flag {
     Number(f64),
 }
 
+impl Flag {
+    fn is_set(&self) -> Result<bool> {
+        match *self {
+            Self::Bool(set) => Ok(set),
+            Self::Number(0.0) => Ok(false),
+            Self::Number(1.0) => Ok(true),
+            Self::Number(weight) => Err(Error::data(format!(
+                "loss_mask holds {weight}, but tokens have no weights; use 0 or 1"
+            ))),
+        }
+    }
+}
+
+/// Which of a row's `len` slots hold a token, if samples begin at `starts` and are padded.
+fn real_slots(cu_seqlens: &[usize], starts: &[usize], len: usize) -> Result<Vec<bool>> {
+    let misfit = || {
+        Error::data(format!(
+            "cu_seqlens_padded must rise from 0 to the row's {len} tokens, with room for each \
+             sample of cu_seqlens"
+        ))
+    };
+    if starts.len() != cu_seqlens.len() || starts.first() != Some(&0) {
+        return Err(misfit());
+    }
+    let mut real = vec![false; len];
+    for (sample, place) in cu_seqlens.windows(2).zip(starts.windows(2)) {
+        let slots = real.get_mut(place[0]..place[1]).ok_or_else(misfit)?;
+        let length = sample[1].checked_sub(sample[0]).ok_or_else(misfit)?;
+        slots.get_mut(..length).ok_or_else(misfit)?.fill(true);
+    }
+    Ok(real)
+}
+
 impl TryFrom<Columns> for PackedRow {
     type Error = Error;
 
     fn try_from(columns: Columns) -> Result<Self> {
-        let (ids, shifted) = match (columns.input_ids, columns.tokens) {
+        let (mut ids, shifted) = match (columns.input_ids, columns.tokens) {
             (Some(ids), None) => (ids, false),
             (None, Some(ids)) => (ids, columns.labels.is_some()),
             _ => return Err(Error::data("a packed row needs either input_ids or tokens")),
         };
+        let marks_targets = columns.labels.is_some() || columns.loss_mask.is_some();
         let mut targets: Vec<_> = match columns.labels {
             Some(labels) => labels.into_iter().map(target).collect::<Result<_>>()?,
             None => ids.iter().copied().map(Some).collect(),
@@ -114,8 +150,17 @@ impl TryFrom<Columns> for PackedRow {
         if let Some(mask) = columns.loss_mask {
             same_length("loss_mask", mask.len(), ids.len())?;
             for (target, flag) in targets.iter_mut().zip(mask) {
-                target.take_if(|_| matches!(flag, Flag::Bool(false) | Flag::Number(0.0)));
+                *target = if flag.is_set()? { *target } else { None };
             }
+        }
+        if let Some(starts) = &columns.cu_seqlens_padded {
+            let real = real_slots(&columns.cu_seqlens, starts, ids.len())?;
+            let is_lost = |&at: &usize| marks_targets && !real[at] && targets[at].is_some();
+            if let Some(at) = (0..ids.len()).find(is_lost) {
+                return Err(Error::data(format!("position {at} is padding, but it is trained")));
+            }
+            (ids, targets) =
+                (0..ids.len()).filter(|&at| real[at]).map(|at| (ids[at], targets[at])).unzip();
         }
         if shifted {
             return Self::shifted(&ids, &targets, &columns.cu_seqlens);

@@ -154,6 +154,11 @@ fn packed_rows_are_cut_at_cu_seqlens() {
             "loss_mask": [1.0, 1, true, 0],
             "cu_seqlens": [0, 2, 3, 3],
         }),
+        json!({
+            "input_ids": [1, 2, 3, 0, 4, 5, 0, 0],
+            "cu_seqlens": [0, 3, 3, 5],
+            "cu_seqlens_padded": [0, 4, 4, 8],
+        }),
     ];
     for row in rows {
         let unpacked = unpack(row).unwrap();
@@ -180,6 +185,14 @@ fn a_packed_row_that_contradicts_itself_is_an_error() {
     fails("labels", json!([1, 2]), "2 entries in labels");
     fails("labels", json!([1, 2, -1]), "the label -1");
     fails("loss_mask", json!([0, 0, 0]), "no row has anything to learn");
+    fails("loss_mask", json!([1, 0.5, 1]), "loss_mask holds 0.5");
+    for starts in [json!([0]), json!([1, 4]), json!([0, 2]), json!([0, 4])] {
+        fails("cu_seqlens_padded", starts, "cu_seqlens_padded must rise");
+    }
+    let trained_padding = json!({
+        "input_ids": [1, 2, 3], "labels": [1, 2, 3], "cu_seqlens": [0, 2], "cu_seqlens_padded": [0, 3],
+    });
+    assert_fails(unpack(trained_padding), "position 2 is padding, but it is trained");
     fails("tokens", json!([1]), "either input_ids or tokens");
     assert_fails(
         PackedRow::shifted(&[1, 2], &[Some(1), None], &[0, 2]),
