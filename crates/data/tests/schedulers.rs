@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use emberloom_core::{Layout, Pack, PackingScheduler, Plan};
-use emberloom_data::{CostModel, DpBalanced, DynamicCp, PlanQuality, SchedulerChoice, Sharding};
+use emberloom_data::{
+    Budget, CostModel, DpBalanced, DynamicCp, IdentityCollator, InMemory, Loader, PlanQuality,
+    SchedulerChoice, Sharding,
+};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -67,9 +70,9 @@ fn compare(scheduler: &str) -> Vec<Comparison> {
         );
         let theirs = quality(&recorded, &lengths, &layout);
         for (key, found) in [
-            ("straggler_cost", theirs.straggler_cost),
-            ("fill", theirs.fill),
-            ("mean_group_size_per_token", theirs.mean_group_size),
+            ("straggler_cost", theirs.straggler_cost()),
+            ("fill", theirs.fill()),
+            ("mean_group_size_per_token", theirs.mean_group_size()),
         ] {
             assert!((found / parse::<f64>(&case["metrics"][key]) - 1.0).abs() < 1e-3, "{key}");
         }
@@ -96,13 +99,14 @@ fn compare(scheduler: &str) -> Vec<Comparison> {
 fn dp_balanced_is_as_tight_as_first_fit_and_near_the_floor() {
     let mut misses = Vec::new();
     for Comparison { name, case, longest, ours, theirs } in compare("dp_balanced") {
-        let floor = ours.mean_cost.max((longest as f64).powi(2) / parse::<f64>(&case["cp"]));
-        let [ratio, megatron] = [ours, theirs].map(|quality| quality.busiest_cost / floor);
+        let floor = ours.mean_cost().max((longest as f64).powi(2) / parse::<f64>(&case["cp"]));
+        let [ratio, megatron] = [ours, theirs].map(|quality| quality.busiest_cost() / floor);
         println!(
             "{name:28} micro-steps {} / {}, busiest over floor {ratio:.4} / {megatron:.4}",
-            ours.micro_steps, theirs.micro_steps
+            ours.micro_steps(),
+            theirs.micro_steps()
         );
-        if ours.micro_steps > parse(&case["bounds"]["ffd_micro_batches"]) || ratio > 1.03 {
+        if ours.micro_steps() > parse(&case["bounds"]["ffd_micro_batches"]) || ratio > 1.03 {
             misses.push(name);
         }
     }
@@ -115,16 +119,17 @@ fn dynamic_cp_is_never_worse_than_megatron_and_better_in_sum() {
     let (mut misses, mut costs, mut steps) = (Vec::new(), [0.0; 2], [0; 2]);
     for Comparison { name, ours, theirs, .. } in compare("default_dynamic_cp") {
         let (cost, group) = (
-            ours.straggler_cost / theirs.straggler_cost,
-            ours.mean_group_size / theirs.mean_group_size,
+            ours.straggler_cost() / theirs.straggler_cost(),
+            ours.mean_group_size() / theirs.mean_group_size(),
         );
         println!(
             "{name:28} micro-steps {} / {}, straggler cost {cost:.5}x, group size {group:.3}x",
-            ours.micro_steps, theirs.micro_steps
+            ours.micro_steps(),
+            theirs.micro_steps()
         );
-        costs = [costs[0] + ours.straggler_cost, costs[1] + theirs.straggler_cost];
-        steps = [steps[0] + ours.micro_steps, steps[1] + theirs.micro_steps];
-        if ours.micro_steps > theirs.micro_steps || cost > 1.0 || group > 1.1 {
+        costs = [costs[0] + ours.straggler_cost(), costs[1] + theirs.straggler_cost()];
+        steps = [steps[0] + ours.micro_steps(), steps[1] + theirs.micro_steps()];
+        if ours.micro_steps() > theirs.micro_steps() || cost > 1.0 || group > 1.1 {
             misses.push(name);
         }
     }
@@ -206,9 +211,11 @@ fn a_sample_that_fits_nowhere_is_refused() {
 #[test]
 fn shards_of_lengths_that_divide_evenly_are_megatrons() {
     let positions = |sharding: Sharding| -> Vec<Vec<_>> {
-        let shards = sharding.divide(&[8, 4], 2).into_iter();
+        let shards = sharding.divide(&[8, 4], 2).unwrap().into_iter();
         shards
-            .map(|shards| shards.into_iter().map(|shard| (shard.sample, shard.positions)).collect())
+            .map(|shards| {
+                shards.into_iter().map(|shard| (shard.sample(), shard.positions())).collect()
+            })
             .collect()
     };
     let zigzag = [
@@ -217,6 +224,25 @@ fn shards_of_lengths_that_divide_evenly_are_megatrons() {
     ];
     assert_eq!(positions(Sharding::Zigzag), zigzag);
     assert_eq!(positions(Sharding::Contiguous), [vec![(0, 0..6)], vec![(0, 6..8), (1, 0..4)]]);
+}
+
+#[test]
+fn what_cannot_be_divided_or_measured_is_refused() {
+    let refusal = |lengths, ranks| Sharding::Zigzag.divide(lengths, ranks).unwrap_err().to_string();
+    assert!(refusal(&[4, 4], 0).contains("size is 0"));
+    assert!(refusal(&[4, 4], usize::MAX).contains("the limit is"));
+    assert!(refusal(&[usize::MAX, 4], 2).contains("more tokens than can be counted"));
+    let cost = CostModel::default().attention(f64::NAN);
+    assert!(PlanQuality::measure(&Plan::new(vec![]), &[], &layout(1, 1, 8), &cost).is_err());
+}
+
+#[test]
+fn a_loader_checks_its_scheduler_before_the_first_step() {
+    let loader = || Loader::new(InMemory::new([0]), IdentityCollator, Budget::Samples(4));
+    let refusal = |loader: Loader<_, _>| loader.check().unwrap_err().to_string();
+    assert!(refusal(loader().scheduler(DpBalanced::new().max_samples(0))).contains("a pack is 0"));
+    assert!(refusal(loader().scheduler(DynamicCp::new().min_group(2))).contains("group is 2"));
+    loader().scheduler(DynamicCp::new()).check().unwrap();
 }
 
 proptest! {
@@ -241,9 +267,9 @@ proptest! {
     fn shards_hold_each_token_once_and_evenly(lengths in vec(0..30usize, 0..8), ranks in 1..7usize) {
         for sharding in [Sharding::Zigzag, Sharding::Contiguous] {
             let (mut tokens, total) = (Vec::new(), lengths.iter().sum::<usize>());
-            for shards in sharding.divide(&lengths, ranks) {
+            for shards in sharding.divide(&lengths, ranks).unwrap() {
                 let before = tokens.len();
-                tokens.extend(shards.into_iter().flat_map(|shard| shard.positions.map(move |at| (shard.sample, at))));
+                tokens.extend(shards.into_iter().flat_map(|shard| shard.positions().map(move |at| (shard.sample(), at))));
                 prop_assert!((total / ranks..=total.div_ceil(ranks)).contains(&(tokens.len() - before)));
             }
             tokens.sort_unstable();

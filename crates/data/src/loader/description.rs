@@ -4,6 +4,7 @@ use super::{Budget, Loader};
 
 /// What the learner must know of a loader to plan a run, and to tell whether it is the same run.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct LoaderDescription {
     /// The number of items.
     pub len: usize,

@@ -8,7 +8,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use emberloom_core::{Collator, Dataset, Error, PackingScheduler, Result, Sampler, Seed, unwind};
+use emberloom_core::{
+    Collator, Dataset, Error, Layout, PackingScheduler, Result, Sampler, Seed, unwind,
+};
 
 pub use self::budget::Budget;
 use self::cutter::{Cut, Cutter, cost, too_small};
@@ -114,7 +116,8 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
         }
     }
 
-    /// Checks that there are items, and that each fits in a step and in a micro-batch.
+    /// Checks that there are items, that each fits in a step and in a micro-batch, and that the
+    /// scheduler accepts its settings.
     ///
     /// It reads every length once. Without it, such an item is an error only when it is drawn.
     pub fn check(&self) -> Result<()> {
@@ -132,7 +135,8 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
                 return Err(too_small(name, budget, index, length));
             }
         }
-        Ok(())
+        let layout = Layout::new(1, self.micro_batch.unwrap_or(self.step).limit())?;
+        unwind::catch(|| self.scheduler.schedule(&[1], &layout))?.check(&[1], &layout)
     }
 
     /// The sampler positions of each step in `positions`. No item is loaded.

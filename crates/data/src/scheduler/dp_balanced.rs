@@ -4,6 +4,7 @@ use emberloom_core::{Layout, PackingScheduler, Plan, Result};
 use serde::{Deserialize, Serialize};
 
 use super::CostModel;
+use super::builders::shared_builders;
 use super::first_fit::first_fit;
 use super::lightest::Lightest;
 use super::problem::{Bin, Problem, heaviest_first};
@@ -23,22 +24,7 @@ pub struct DpBalanced {
 type Assignment = Vec<Vec<Bin>>;
 
 impl DpBalanced {
-    /// The scheduler with its default settings.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Sets what is evened out.
-    #[must_use]
-    pub fn cost(self, cost: CostModel) -> Self {
-        Self { cost, ..self }
-    }
-
-    /// Limits the number of samples in a pack.
-    #[must_use]
-    pub fn max_samples(self, count: usize) -> Self {
-        Self { max_samples: Some(count), ..self }
-    }
+    shared_builders!();
 }
 
 impl PackingScheduler for DpBalanced {

@@ -5,6 +5,7 @@ use emberloom_core::{Error, Layout, PackingScheduler, Plan, Result};
 use serde::{Deserialize, Serialize};
 
 use super::CostModel;
+use super::builders::shared_builders;
 use super::leveling::level;
 use super::lightest::Lightest;
 use super::merging::Merger;
@@ -24,22 +25,7 @@ pub struct DynamicCp {
 }
 
 impl DynamicCp {
-    /// The scheduler with its default settings.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Sets what is evened out.
-    #[must_use]
-    pub fn cost(self, cost: CostModel) -> Self {
-        Self { cost, ..self }
-    }
-
-    /// Limits the number of samples in a pack.
-    #[must_use]
-    pub fn max_samples(self, count: usize) -> Self {
-        Self { max_samples: Some(count), ..self }
-    }
+    shared_builders!();
 
     /// Sets the fewest ranks in a group. The default is 1.
     #[must_use]

@@ -1,3 +1,4 @@
+mod builders;
 mod choice;
 mod cost;
 mod dp_balanced;

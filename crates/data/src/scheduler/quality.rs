@@ -7,20 +7,13 @@ use super::CostModel;
 
 /// How well a plan uses its ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct PlanQuality {
-    /// The number of micro-steps.
-    pub micro_steps: usize,
-    /// The share of the ranks' capacity in those that holds tokens.
-    pub fill: f64,
-    /// The mean over the ranks of their cost in the whole step.
-    pub mean_cost: f64,
-    /// The cost of the busiest rank in the whole step.
-    pub busiest_cost: f64,
-    /// The sum of each micro-step's highest cost, which is the step's if ranks wait for each other.
-    pub straggler_cost: f64,
-    /// The number of ranks that share a token's sample, on average.
-    pub mean_group_size: f64,
+    micro_steps: usize,
+    fill: f64,
+    mean_cost: f64,
+    busiest_cost: f64,
+    straggler_cost: f64,
+    mean_group_size: f64,
 }
 
 impl PlanQuality {
@@ -31,6 +24,7 @@ impl PlanQuality {
         layout: &Layout,
         cost: &CostModel,
     ) -> Result<Self> {
+        cost.check()?;
         plan.check(lengths, layout)?;
         let mut totals = vec![0.0; layout.ranks()];
         let (mut tokens, mut shared_tokens, mut straggler_cost) = (0.0, 0.0, 0.0);
@@ -56,6 +50,36 @@ impl PlanQuality {
             straggler_cost,
             mean_group_size: shared_tokens / tokens.max(1.0),
         })
+    }
+
+    /// The number of micro-steps.
+    pub fn micro_steps(&self) -> usize {
+        self.micro_steps
+    }
+
+    /// The share of the ranks' capacity in those that holds tokens.
+    pub fn fill(&self) -> f64 {
+        self.fill
+    }
+
+    /// The mean over the ranks of their cost in the whole step.
+    pub fn mean_cost(&self) -> f64 {
+        self.mean_cost
+    }
+
+    /// The cost of the busiest rank in the whole step.
+    pub fn busiest_cost(&self) -> f64 {
+        self.busiest_cost
+    }
+
+    /// The sum of each micro-step's highest cost, which is the step's if ranks wait for each other.
+    pub fn straggler_cost(&self) -> f64 {
+        self.straggler_cost
+    }
+
+    /// The number of ranks that share a token's sample, on average.
+    pub fn mean_group_size(&self) -> f64 {
+        self.mean_group_size
     }
 }
 

@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use emberloom_core::{Error, Layout, Result};
 use serde::{Deserialize, Serialize};
 
 /// How the tokens of a pack are divided among the ranks that share it.
@@ -19,22 +20,31 @@ pub enum Sharding {
 
 /// A run of one sample's tokens.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Shard {
+    sample: usize,
+    positions: Range<usize>,
+}
+
+impl Shard {
     /// The sample's place in its pack.
-    pub sample: usize,
+    pub fn sample(&self) -> usize {
+        self.sample
+    }
+
     /// The positions in the sample. Never empty.
-    pub positions: Range<usize>,
+    pub fn positions(&self) -> Range<usize> {
+        self.positions.clone()
+    }
 }
 
 impl Sharding {
     /// The shards of each of `ranks`, in the pack's order, for samples of these `lengths`.
-    pub fn divide(self, lengths: &[usize], ranks: usize) -> Vec<Vec<Shard>> {
+    pub fn divide(self, lengths: &[usize], ranks: usize) -> Result<Vec<Vec<Shard>>> {
+        let ranks = Layout::new(1, 1)?.with_context_parallel(ranks)?.ranks();
+        let total = lengths.iter().try_fold(0usize, |total, &length| total.checked_add(length));
+        let total =
+            total.ok_or_else(|| Error::data("the pack has more tokens than can be counted"))?;
         let mut shards = vec![Vec::new(); ranks];
-        if ranks == 0 {
-            return shards;
-        }
-        let total: usize = lengths.iter().sum();
         let slice_start = |rank: usize| rank * (total / ranks) + rank.min(total % ranks);
         let mut offset = 0;
         for (sample, &length) in lengths.iter().enumerate() {
@@ -60,6 +70,6 @@ impl Sharding {
             }
             offset += length;
         }
-        shards
+        Ok(shards)
     }
 }
