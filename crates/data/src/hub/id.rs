@@ -1,8 +1,11 @@
 use std::fmt;
+use std::path::Path;
 
 use emberloom_core::{Error, ErrorKind, Result};
 
-use super::split::format_of;
+use crate::smiles;
+use crate::source::format::DATA_EXTENSIONS;
+use crate::source::input::{COMPRESSED, extension};
 
 /// A repository on the Hub, with an optional revision and, for a data set, config and split.
 ///
@@ -87,14 +90,17 @@ impl HubId {
     pub(super) fn is_unlike_a_path(&self) -> bool {
         self.name.contains('/')
             && self.check(Kind::Dataset).is_ok()
-            && format_of(&self.name).is_none()
-            && !OTHER_FILES.iter().any(|end| self.name.to_lowercase().ends_with(end))
+            && !ends_like_a_file(&self.name)
             && !self.to_string().contains(['*', '?', '[', '{'])
     }
 }
 
-/// Files that are read from the disk, though no data set on the Hub is made of them.
-const OTHER_FILES: [&str; 6] = [".smiles", ".gz", ".zst", ".feather", ".bin", ".idx"];
+/// Whether one of the readers takes files that end so.
+fn ends_like_a_file(name: &str) -> bool {
+    let known = [&DATA_EXTENSIONS[..], &smiles::EXTENSIONS, &["bin", "idx"]].concat();
+    known.contains(&extension(Path::new(name)).as_str())
+        || COMPRESSED.iter().any(|end| name.to_lowercase().ends_with(end))
+}
 
 fn given(part: &str) -> Option<String> {
     (!part.is_empty()).then(|| part.to_owned())

@@ -2,30 +2,20 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 
 use emberloom_core::{Error, Result};
 use glob::{MatchOptions, Pattern};
 
 use super::card::Config;
 use super::listing::{Listing, RemoteFile};
+use crate::source::input::extension;
+use crate::source::listing::notes::is_note;
+use crate::source::listing::splits::splits_named;
 
 /// The best first.
 const FORMATS: [&str; 9] =
     ["parquet", "arrow", "jsonl", "ndjson", "json", "csv", "tsv", "smi", "txt"];
-const NOT_DATA: [&str; 7] = [
-    "config.json",
-    "dataset_dict.json",
-    "dataset_info.json",
-    "dataset_infos.json",
-    "license.txt",
-    "requirements.txt",
-    "state.json",
-];
-const KEYWORDS: [(&str, &[&str]); 3] = [
-    ("train", &["train", "training"]),
-    ("validation", &["validation", "valid", "dev", "val"]),
-    ("test", &["test", "testing", "eval", "evaluation"]),
-];
 
 /// A file, and its path below the config's folder.
 type Candidate<'a> = (&'a str, &'a RemoteFile);
@@ -36,9 +26,11 @@ pub(super) fn select<'a>(
     split: Option<&str>,
 ) -> Result<Vec<&'a RemoteFile>> {
     let (config, split) = (Config::choose(&listing.configs, config)?, split.unwrap_or("train"));
-    let prefix = config.prefix();
-    let candidates: Vec<Candidate> = (listing.files.iter().filter(|file| !is_metadata(&file.path)))
+    let (prefix, patterns) = (config.prefix(), config.patterns());
+    let is_in_card = |path: &str| patterns.iter().any(|&(_, glob)| glob == path);
+    let candidates: Vec<Candidate> = (listing.files.iter().filter(|file| !is_hidden(&file.path)))
         .filter_map(|file| Some((file.path.strip_prefix(&prefix)?, file)))
+        .filter(|(path, _)| !is_note(Path::new(path)) || is_in_card(path))
         .collect();
     let readable: Vec<Candidate> =
         candidates.iter().copied().filter(|(path, _)| format_of(path).is_some()).collect();
@@ -49,25 +41,20 @@ pub(super) fn select<'a>(
              or .zst; a loading script is never run"
         )));
     }
-    match &config.patterns()[..] {
+    match &patterns[..] {
         [] => by_names(&readable, split).map(in_one_format),
         patterns => by_patterns(&candidates, patterns, split),
     }
 }
 
 /// The rank in `FORMATS` of a file's extension, less that of its compression.
-pub(super) fn format_of(path: &str) -> Option<usize> {
-    let path = path.to_lowercase();
-    let plain = [".gz", ".zst", ".zstd"].into_iter().find_map(|end| path.strip_suffix(end));
-    let (_, extension) = plain.unwrap_or(&path).rsplit_once('.')?;
+fn format_of(path: &str) -> Option<usize> {
+    let extension = extension(Path::new(path));
     FORMATS.iter().position(|&format| format == extension)
 }
 
-fn is_metadata(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
-    NOT_DATA.contains(&name.as_str())
-        || name.starts_with("readme.")
-        || path.split('/').any(|part| part.starts_with('.') || part.starts_with("__"))
+fn is_hidden(path: &str) -> bool {
+    path.split('/').any(|part| part.starts_with('.') || part.starts_with("__"))
 }
 
 fn by_patterns<'a>(
@@ -126,9 +113,7 @@ fn shard_split(path: &str) -> Option<&str> {
 
 /// The split of the last word of `text` that names one.
 fn keyword_split(text: &str) -> Option<&'static str> {
-    text.to_lowercase().rsplit(|c: char| !c.is_alphabetic()).find_map(|word| {
-        KEYWORDS.iter().find(|(_, words)| words.contains(&word)).map(|&(split, _)| split)
-    })
+    splits_named(text).pop()
 }
 
 /// Keeps the commonest format, since the others tend to be copies or notes.

@@ -8,7 +8,7 @@ use super::structured;
 use crate::source::{Dialect, FileFormat, Input, Row, Rows, list_files};
 use crate::{Skipped, TextSource};
 
-const EXTENSIONS: [&str; 10] =
+pub(crate) const EXTENSIONS: [&str; 10] =
     ["smi", "smiles", "txt", "csv", "tsv", "jsonl", "ndjson", "parquet", "arrow", "feather"];
 /// Raise it when the same file would give other records, so that cached tokens are made again.
 const READER_VERSION: u64 = 2;

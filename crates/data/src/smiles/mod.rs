@@ -10,6 +10,8 @@ mod tokenizer;
 mod tokenizer_json;
 mod validity;
 
+#[cfg(feature = "hub")]
+pub(crate) use files::EXTENSIONS;
 pub use files::SmilesFiles;
 pub use quality::SampleQuality;
 pub use synthetic::SyntheticMolecules;

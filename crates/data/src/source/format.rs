@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Input;
 
 /// The extensions of data files.
-pub(super) const DATA_EXTENSIONS: [&str; 15] = [
+pub(crate) const DATA_EXTENSIONS: [&str; 15] = [
     "txt",
     "text",
     "csv",

@@ -12,7 +12,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use tempfile::NamedTempFile;
 
-const COMPRESSED: [&str; 4] = [".gz", ".gzip", ".zst", ".zstd"];
+pub(crate) const COMPRESSED: [&str; 4] = [".gz", ".gzip", ".zst", ".zstd"];
 /// The window of `zstd --long=31`, with which large dumps are published.
 const ZSTD_LONG_WINDOW: u32 = if usize::BITS < 64 { 30 } else { 31 };
 const NOT_TEXT: [(&[u8], &str); 7] = [
@@ -177,7 +177,7 @@ fn peek(mut reader: impl Read + 'static) -> io::Result<(Vec<u8>, Box<dyn Read>)>
 }
 
 /// The extension in lower case, less that of a compression.
-pub(super) fn extension(path: &Path) -> String {
+pub(crate) fn extension(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let name = COMPRESSED.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
     name.rsplit_once('.').map_or("", |(_, extension)| extension).to_owned()

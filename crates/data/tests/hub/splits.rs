@@ -78,6 +78,7 @@ fn a_path_or_a_glob_is_given_back_without_a_request() {
         "thing",
         "acme/train.jsonl",
         "acme/train.CSV.gz",
+        "acme/train.pq",
         "acme/*",
         "acme/thing:*",
         "acme/thing/",
@@ -112,4 +113,13 @@ fn a_bad_id_is_refused_without_a_request() {
     refused(server.hub().model_files("a/b:en", &["a"]), "a model has no config");
     refused(server.hub().endpoint("127.0.0.1").dataset_files(ID), "the endpoint is 127.0.0.1");
     assert!(server.requests("").is_empty());
+}
+
+#[test]
+fn notes_are_left_out_unless_the_card_names_them() {
+    let server = Server::with(&["a.json", "metadata.json", "stats.json"]);
+    assert_eq!(contents(server.hub().dataset_files(ID)), ["a.json"]);
+    let server = Server::with(&["a.json", "metadata.json", "stats.json"]);
+    server.state().configs = json!([{"data_files": ["metadata.json", "*.json"]}]);
+    assert_eq!(contents(server.hub().dataset_files(ID)), ["metadata.json", "a.json"]);
 }

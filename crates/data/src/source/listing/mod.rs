@@ -1,10 +1,10 @@
 //! Turns files, folders and patterns into lists of files.
 
 mod folder;
-mod notes;
+pub(crate) mod notes;
 mod pattern;
 mod saved;
-mod splits;
+pub(crate) mod splits;
 mod tree;
 
 use std::path::{Path, PathBuf};

@@ -13,11 +13,11 @@ const PROSE_WORDS: &str = "changelog cmakelists copying licence licences license
 /// The whole names of other such text files.
 const PROSE_STEMS: &str = "authors citation constraints contributors copyright notice robots";
 /// The names of `.json` files that hold settings or totals.
-const JSON_STEMS: &str = "composer config croissant datapackage dataset-metadata info jsconfig \
-    manifest meta metadata package package-lock statistics stats tsconfig";
+const JSON_STEMS: &str = "composer config croissant datapackage dataset-metadata dataset_dict \
+    info jsconfig manifest meta metadata package package-lock state statistics stats tsconfig";
 
 /// Whether a file is about the data or the code beside it.
-pub(super) fn is_note(path: &Path) -> bool {
+pub(crate) fn is_note(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let stem = name.split('.').next().unwrap_or_default();
     let among = |names: &str, name: &str| names.split(' ').any(|known| known == name);

@@ -7,18 +7,11 @@ use emberloom_core::{Error, Result};
 use super::words;
 use crate::Skipped;
 
-const TRAIN: [&str; 2] = ["train", "training"];
-const HELD_OUT: [&str; 10] = [
-    "dev",
-    "eval",
-    "evaluation",
-    "heldout",
-    "holdout",
-    "test",
-    "testing",
-    "val",
-    "valid",
-    "validation",
+/// Each split, and the words that name it.
+const SPLITS: [(&str, &[&str]); 3] = [
+    ("train", &["train", "training"]),
+    ("validation", &["validation", "valid", "dev", "val"]),
+    ("test", &["test", "testing", "eval", "evaluation", "heldout", "holdout"]),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,13 +61,18 @@ pub(super) fn keep_train(
 fn split_of(path: &Path) -> Split {
     let mut split = Split::Unnamed;
     for name in path {
-        let name = name.to_string_lossy().to_lowercase();
-        let has = |names: &[&str]| words(&name).any(|word| names.contains(&word));
-        match (has(&TRAIN), has(&HELD_OUT)) {
+        let named = splits_named(&name.to_string_lossy());
+        match (named.contains(&"train"), named.iter().any(|&split| split != "train")) {
             (false, true) => return Split::HeldOut,
             (true, false) => split = Split::Train,
             _ => {}
         }
     }
     split
+}
+
+/// The splits that the words of `name` stand for, in their order.
+pub(crate) fn splits_named(name: &str) -> Vec<&'static str> {
+    let split = |word| SPLITS.iter().find(|(_, words)| words.contains(&word));
+    words(&name.to_lowercase()).filter_map(split).map(|&(split, _)| split).collect()
 }
