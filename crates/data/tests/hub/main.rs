@@ -6,6 +6,8 @@ mod failures;
 mod process;
 mod server;
 mod splits;
+#[path = "../support/warnings.rs"]
+mod warnings;
 
 use std::fmt::Debug;
 use std::fs;

@@ -8,6 +8,7 @@ mod schemas;
 mod spool;
 mod text;
 mod tokens;
+#[path = "../support/warnings.rs"]
 mod warnings;
 
 use std::fs;
