@@ -3,6 +3,8 @@ use std::path::Path;
 
 use emberloom_core::{Error, Result};
 
+use crate::source::{Cells, Dialect, Row};
+
 /// Reads a CSV file of sample lengths.
 ///
 /// It holds one column or one row of whole numbers, with or without a header. Of several columns,
@@ -27,7 +29,7 @@ fn parse(text: &str) -> Result<Vec<usize>> {
     let Some(&(_, first)) = lines.peek() else { return Err(Error::data("it holds no lengths")) };
     let separator = separator(first);
     // Spaces in the name of a single column divide nothing.
-    let names = header.filter(|_| separator != ' ' || first.trim().contains(' '));
+    let names = header.filter(|_| separator != b' ' || first.trim().contains(' '));
     let names = names.map(|line| cells(line, separator)).filter(|names| names.len() > 1);
     let width = names.as_ref().map_or_else(|| cells(first, separator).len(), Vec::len);
     let columns = match names {
@@ -56,33 +58,38 @@ fn parse(text: &str) -> Result<Vec<usize>> {
 /// Whether a line is a title or a header. Anything that begins like a number is data, so that a
 /// damaged first length is never passed over.
 fn is_header(line: &str) -> bool {
-    let is_numeric = |cell: &&str| cell.starts_with(|c: char| c.is_ascii_digit() || c == '-');
+    let is_numeric = |cell: &String| {
+        cell.trim_start_matches('"').starts_with(|c: char| c.is_ascii_digit() || c == '-')
+    };
     let separator = separator(line);
     let cells = cells(line, separator);
-    let examined = if separator == ' ' { &cells[..cells.len().min(1)] } else { &cells[..] };
+    let examined = if separator == b' ' { &cells[..cells.len().min(1)] } else { &cells[..] };
     // pandas names its index "" and an unnamed column "0".
     cells == ["", "0"] || !examined.iter().any(is_numeric)
 }
 
-fn separator(line: &str) -> char {
-    ['\t', ';', ','].into_iter().find(|&separator| line.contains(separator)).unwrap_or(' ')
+fn separator(line: &str) -> u8 {
+    b"\t;,".iter().copied().find(|separator| line.as_bytes().contains(separator)).unwrap_or(b' ')
 }
 
 /// A line's cells without their quotes. Empty ones at the end do not count.
-fn cells(line: &str, separator: char) -> Vec<&str> {
-    let mut quoted = false;
-    let is_boundary = |c| {
-        quoted ^= c == '"';
-        c == separator && !quoted
+///
+/// A line whose quote is never closed is one cell: a title, or else no length.
+fn cells(line: &str, separator: u8) -> Vec<String> {
+    let mut row = Row::default();
+    let mut cells = match Cells::lossy(line.as_bytes(), Dialect::Separated(separator))
+        .of_any_width()
+        .read(&mut row)
+    {
+        Ok(_) => row.cells().map(str::to_owned).collect(),
+        Err(_) => vec![line.to_owned()],
     };
-    let mut cells: Vec<_> =
-        line.split(is_boundary).map(|cell| cell.trim().trim_matches('"')).collect();
-    cells.retain(|cell| separator != ' ' || !cell.is_empty());
+    cells.retain(|cell| separator != b' ' || !cell.is_empty());
     while cells.pop_if(|cell| cell.is_empty()).is_some() {}
     cells
 }
 
-fn length_column(names: &[&str]) -> Result<usize> {
+fn length_column(names: &[String]) -> Result<usize> {
     let mut columns: Vec<_> = (0..names.len()).filter(|&at| !names[at].is_empty()).collect();
     if columns.len() > 1 {
         let is_length =

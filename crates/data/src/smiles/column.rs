@@ -4,10 +4,11 @@ use emberloom_core::{Error, Result};
 
 use super::lexer::is_spelled_like_smiles;
 use super::validity::has_valid_syntax;
-use crate::source::{Dialect, Input, Row, Rows};
+use crate::source::{Cells, Dialect, Input, Row};
 
-/// How many rows that are not blank are looked at.
+/// How many rows that are not blank are looked at, unless they pass `SAMPLE_BYTES` first.
 const SAMPLE_ROWS: usize = 200;
+const SAMPLE_BYTES: usize = 16 << 20;
 /// How many of them can be a title, or the header.
 const HEADER_ROWS: usize = 20;
 /// What programs write for a missing value. None of them is a molecule.
@@ -26,8 +27,8 @@ pub(super) struct Column {
     pub(super) width: usize,
 }
 
-pub(super) fn is_missing(cell: &[u8]) -> bool {
-    MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
+pub(super) fn is_missing(cell: &str) -> bool {
+    MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 /// Finds the column called `wanted`, or else the one with the molecules. `None` for a blank file.
@@ -113,12 +114,16 @@ struct Table {
 impl Table {
     fn sample(input: &Input, dialect: Dialect) -> Result<Self> {
         let mut table = Self { dialect, rows: Vec::new(), is_readable: true };
-        let (mut rows, mut row) = (Rows::new(input.text()?, dialect), Row::default());
-        while table.rows.len() < SAMPLE_ROWS {
+        let (mut rows, mut row) = (Cells::lossy(input.text()?, dialect), Row::default());
+        let mut bytes = 0;
+        while table.rows.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES {
             match rows.read(&mut row) {
                 Ok(false) => break,
                 Ok(true) if row.filled() == 0 => {}
-                Ok(true) => table.rows.push(row.clone()),
+                Ok(true) => {
+                    bytes += row.text.len();
+                    table.rows.push(row.clone());
+                }
                 // Words have no syntax to break, so the file itself is at fault.
                 Err(error) if dialect == Dialect::Words => {
                     return Err(input.error_at(row.line, error));
@@ -162,16 +167,17 @@ impl Table {
             }];
         for test in tests {
             for (at, row) in self.rows.iter().enumerate().take(HEADER_ROWS) {
-                let named = |&column: &usize| {
-                    test(String::from_utf8_lossy(row.cell(column)).trim_start_matches('#'))
-                };
+                let named = |&column: &usize| test(row.cell(column).trim_start_matches('#'));
                 let fits =
                     |&column: &usize| !needs_molecules || self.holds_molecules(column, at + 1);
                 let columns: Vec<usize> = (0..row.len()).filter(named).filter(fits).collect();
                 match columns[..] {
                     [] => {}
                     // Where tabs also separate, they are the better reading: a cell may be empty.
-                    [index, ..] if index > 0 && self.dialect == Dialect::Words && row.has_tab => {}
+                    [index, ..]
+                        if index > 0
+                            && self.dialect == Dialect::Words
+                            && row.text.contains('\t') => {}
                     [index] if !self.is_title(at, index) => {
                         let (header, first_line) = (Some(row.clone()), row.line + 1);
                         return Ok(Some(Column {
@@ -202,8 +208,7 @@ impl Table {
 
     /// Whether row `at` only mentions the name, and the row below it is the header.
     fn is_title(&self, at: usize, column: usize) -> bool {
-        let names_smiles =
-            |cell: &[u8]| String::from_utf8_lossy(cell).to_lowercase().contains("smiles");
+        let names_smiles = |cell: &str| cell.to_lowercase().contains("smiles");
         self.rows.get(at + 1).is_some_and(|next| names_smiles(next.cell(column)))
     }
 
@@ -221,18 +226,16 @@ fn is_well_formed(text: &str) -> bool {
 
 /// No molecule starts with a triple bond.
 pub(super) fn is_comment(row: &Row) -> bool {
-    row.cell(0).starts_with(b"#") && !is_missing(row.cell(0))
+    row.cell(0).starts_with('#') && !is_missing(row.cell(0))
 }
 
 /// The cell as SMILES, less any CXSMILES extension, if it is spelled like that.
-fn molecule(cell: &[u8]) -> Option<&str> {
-    let text = str::from_utf8(cell).ok()?;
-    Some(text.split_once(" |").map_or(text, |(smiles, _)| smiles))
+fn molecule(cell: &str) -> Option<&str> {
+    Some(cell.split_once(" |").map_or(cell, |(smiles, _)| smiles))
         .filter(|text| is_spelled_like_smiles(text))
 }
 
-fn quote<'a>(cells: impl Iterator<Item = &'a [u8]>) -> String {
-    let shorten =
-        |cell| format!("{:?}", String::from_utf8_lossy(cell).chars().take(40).collect::<String>());
+fn quote<'a>(cells: impl Iterator<Item = &'a str>) -> String {
+    let shorten = |cell: &str| format!("{:?}", cell.chars().take(40).collect::<String>());
     cells.take(50).map(shorten).collect::<Vec<_>>().join(", ")
 }

@@ -5,13 +5,13 @@ use emberloom_core::{Error, Fingerprint, Result};
 use super::column::{self, Column, is_comment, is_missing};
 use super::lexer::{self, is_spelled_like_smiles};
 use super::structured;
-use crate::source::{Dialect, FileFormat, Input, Row, Rows, list_files};
+use crate::source::{Cells, Dialect, FileFormat, Input, Row, list_files};
 use crate::{Skipped, TextSource};
 
 pub(crate) const EXTENSIONS: [&str; 10] =
     ["smi", "smiles", "txt", "csv", "tsv", "jsonl", "ndjson", "parquet", "arrow", "feather"];
 /// Raise it when the same file would give other records, so that cached tokens are made again.
-const READER_VERSION: u64 = 2;
+const READER_VERSION: u64 = 3;
 pub(super) const NO_MOLECULE: &str = "rows without a molecule";
 
 /// The molecules in `.smi`, `.txt`, `.csv`, `.tsv` and JSON files, each plain, gzip or zstd, and
@@ -93,7 +93,7 @@ fn read_file(
     sink: &mut dyn FnMut(&str) -> Result<()>,
     skipped: &mut Skipped,
 ) -> Result<u64> {
-    let (mut rows, mut row) = (Rows::new(input.text()?, column.dialect), Row::default());
+    let (mut rows, mut row) = (Cells::lossy(input.text()?, column.dialect), Row::default());
     let mut molecules = 0;
     while rows.read(&mut row).map_err(|error| input.error_at(row.line, error))? {
         let at_row = |error| input.locate(row.line, error);
@@ -126,7 +126,7 @@ fn classify<'a>(row: &'a Row, column: &Column) -> Result<Content<'a>> {
         _ if row.line < column.first_line => {
             return Ok(Content::Skip("rows above the first molecule"));
         }
-        _ if is_comment(row) && !str::from_utf8(cell).is_ok_and(is_spelled_like_smiles) => {
+        _ if is_comment(row) && !is_spelled_like_smiles(cell) => {
             return Ok(Content::Skip("comments"));
         }
         _ => {}
@@ -135,7 +135,7 @@ fn classify<'a>(row: &'a Row, column: &Column) -> Result<Content<'a>> {
     // A lost or stray separator before the column would put another cell in its place.
     let lacks_cells = match column.dialect {
         Dialect::Words => row.len() < column.width,
-        Dialect::Separated(_) => row.len() <= column.index,
+        Dialect::Separated(_) | Dialect::Whole => row.len() <= column.index,
     };
     if column.index > 0 && (lacks_cells || row.filled() > column.width) {
         return Err(Error::data(format!(
@@ -145,21 +145,23 @@ fn classify<'a>(row: &'a Row, column: &Column) -> Result<Content<'a>> {
         )));
     }
 
-    // Files that were joined keep their byte-order marks.
-    let text = str::from_utf8(cell).map_err(|_| Error::data("the molecule is not valid UTF-8"))?;
-    let text = text.trim_start_matches('\u{feff}').trim();
+    if !cell.is_ascii() && cell.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(Error::data("the molecule is not valid UTF-8"));
+    }
+    let text = cell.trim();
     if text.contains('\n') {
         return Err(Error::data("the molecule runs over several lines; a quote may be missing"));
     }
     if let Dialect::Separated(separator) = column.dialect
-        && row.cells().any(|cell| hides_rows(cell, separator, column.index))
+        && row.text.contains('\n')
+        && row.cells().any(|cell| hides_rows(cell, separator.into(), column.index))
     {
         return Err(Error::data("a quoted cell runs over other rows; a quote may be missing"));
     }
     let whole = text;
     let text = text.split(char::is_whitespace).next().unwrap_or(text);
     if lexer::tokens(text).nth(1).is_none() {
-        let cells = row.cells().skip(column.index).filter_map(|cell| str::from_utf8(cell).ok());
+        let cells = row.cells().skip(column.index);
         let words: Vec<_> = if column.dialect == Dialect::Words {
             cells.collect()
         } else {
@@ -179,14 +181,13 @@ pub(super) fn checked(text: &str) -> Result<Option<&str>> {
             "the molecule holds the character {odd:?}; the file may be damaged"
         )));
     }
-    Ok(Some(text).filter(|text| !is_missing(text.as_bytes())))
+    Ok(Some(text).filter(|text| !is_missing(text)))
 }
 
 /// Whether a later line of `cell` is a row with a molecule, as when two stray quotes pair up.
-fn hides_rows(cell: &[u8], separator: u8, column: usize) -> bool {
-    cell.split(|&byte| byte == b'\n').skip(1).filter(|line| line.contains(&separator)).any(|line| {
-        let cell =
-            line.split(|&byte| byte == separator).nth(column).unwrap_or_default().trim_ascii();
-        cell.len() > 1 && str::from_utf8(cell).is_ok_and(is_spelled_like_smiles)
+fn hides_rows(cell: &str, separator: char, column: usize) -> bool {
+    cell.lines().skip(1).filter(|line| line.contains(separator)).any(|line| {
+        let cell = line.split(separator).nth(column).unwrap_or_default().trim_ascii();
+        cell.len() > 1 && is_spelled_like_smiles(cell)
     })
 }

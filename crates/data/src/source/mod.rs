@@ -1,4 +1,5 @@
 pub mod arrow60;
+mod cells;
 mod charset;
 mod description;
 mod files;
@@ -7,7 +8,7 @@ pub(crate) mod input;
 mod lines;
 pub(crate) mod listing;
 mod plain;
-mod rows;
+mod row;
 mod selection;
 mod skipped;
 mod spool;
@@ -18,12 +19,13 @@ use std::path::{Path, PathBuf};
 
 use emberloom_core::{Dataset, Fingerprint, Result, unwind};
 
+pub(crate) use self::cells::{Cells, Dialect};
 pub use self::description::FileDescription;
 pub use self::files::DataFiles;
 pub use self::format::FileFormat;
 pub(crate) use self::input::Input;
 pub(crate) use self::listing::list_files;
-pub(crate) use self::rows::{Dialect, Row, Rows};
+pub(crate) use self::row::Row;
 pub use self::skipped::Skipped;
 pub(crate) use self::table::{Columns, Table};
 

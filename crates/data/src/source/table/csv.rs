@@ -10,10 +10,9 @@ use encoding_rs::Encoding;
 use serde_json::Value;
 
 use self::header::Header;
-use super::cells::Cells;
 use super::{Columns, Kind, RowSink};
 use crate::source::charset::Charset;
-use crate::source::{Input, Skipped};
+use crate::source::{Cells, Dialect, Input, Row, Skipped};
 
 /// How many rows that are not blank are looked at, unless they pass `SAMPLE_BYTES` first.
 const SAMPLE_ROWS: usize = 200;
@@ -22,7 +21,7 @@ const SAMPLE_BYTES: usize = 4 << 20;
 const HEADER_ROWS: usize = 20;
 
 pub(super) struct Layout {
-    separator: Option<char>,
+    separator: Option<u8>,
     /// The line of the header, or of the first row if there is none.
     first_line: u64,
     /// The cells of that line.
@@ -52,7 +51,7 @@ pub(super) fn find(
             let (found, is_whole) =
                 (sample.layout(at, sample.header(at)), sample.separator.is_none());
             // A table that a stray quote breaks in its first rows is not one column of text.
-            let tabs = samples.iter_mut().find(|sample| sample.separator == Some('\t'));
+            let tabs = samples.iter_mut().find(|sample| sample.separator == Some(b'\t'));
             tabs.and_then(|tabs| tabs.error.take())
                 .filter(|_| is_whole)
                 .map_or(Ok(Some(found)), Err)
@@ -83,13 +82,13 @@ pub(crate) fn is_table(
 fn samples(input: &Input, encoding: Option<&'static Encoding>) -> Result<Vec<Sample>> {
     let separators = if input.extension() == "tsv" { "\t,;|" } else { ",\t;|" };
     let read = |separator| Sample::read(input, encoding, separator);
-    let mut samples = separators.chars().map(Some).map(read).collect::<Result<Vec<_>>>()?;
+    let mut samples = separators.bytes().map(Some).map(read).collect::<Result<Vec<_>>>()?;
     let whole = read(None)?;
     // R puts spaces between its quoted cells unless it is told otherwise.
     let is_spaced =
         |(_, row): &(u64, Vec<String>)| row[0].starts_with('"') && row[0].contains("\" \"");
     if whole.rows.iter().take(2).any(is_spaced) {
-        samples.extend(Some(read(Some(' '))?).filter(|sample| sample.has_row_names));
+        samples.extend(Some(read(Some(b' '))?).filter(|sample| sample.has_row_names));
     }
     samples.push(whole);
     Ok(samples)
@@ -132,10 +131,11 @@ impl Layout {
     ) -> Result<()> {
         self.report_guess(input, skipped);
         let charset = Charset::of(input.path());
-        let mut rows = Cells::new(input.text_in(encoding)?, self.separator, charset);
+        let mut rows = Cells::new(input.text_in(encoding)?, dialect(self.separator), charset);
+        let mut next = Row::default();
         let header = &self.first_row[usize::from(self.has_row_names)..];
-        while let Some(mut row) = rows.next_row().map_err(|e| input.error_at(rows.line(), e))? {
-            let (line, width) = (rows.line(), self.first_row.len());
+        while rows.read(&mut next).map_err(|error| input.error_at(next.line, error))? {
+            let (mut row, line, width) = (next.to_vec(), next.line, self.first_row.len());
             if filled(&row) == 0 {
                 skipped.count("blank rows");
             } else if line < self.first_line {
@@ -189,7 +189,7 @@ impl Layout {
 
 /// The first rows of a file that are not blank, as one separator cuts them.
 struct Sample {
-    separator: Option<char>,
+    separator: Option<u8>,
     /// Each with its line.
     rows: Vec<(u64, Vec<String>)>,
     /// What ended the sample early.
@@ -204,7 +204,7 @@ impl Sample {
     fn read(
         input: &Input,
         encoding: Option<&'static Encoding>,
-        separator: Option<char>,
+        separator: Option<u8>,
     ) -> Result<Self> {
         let mut sample = Self {
             separator,
@@ -213,19 +213,19 @@ impl Sample {
             has_row_names: false,
             is_tight: false,
         };
-        let mut cells = Cells::new(input.text_in(encoding)?, separator, Charset::quiet());
-        let (mut bytes, mut is_quoted) = (0, true);
+        let mut cells = Cells::new(input.text_in(encoding)?, dialect(separator), Charset::quiet());
+        let (mut next, mut bytes, mut is_quoted) = (Row::default(), 0, true);
         while sample.rows.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES && sample.error.is_none() {
-            match cells.next_row() {
+            match cells.read(&mut next).map(|is_row| is_row.then(|| next.to_vec())) {
                 Ok(None) => break,
                 Ok(Some(row)) if filled(&row) == 0 => {}
                 Ok(Some(row)) => {
                     bytes += row.iter().map(|cell| cell.len() + size_of::<String>()).sum::<usize>();
-                    is_quoted &= cells.style().is_quoted;
-                    sample.is_tight |= sample.rows.is_empty() && cells.style().is_tight;
-                    sample.rows.push((cells.line(), row));
+                    is_quoted &= next.text.starts_with('"');
+                    sample.is_tight |= sample.rows.is_empty() && !next.text.contains(' ');
+                    sample.rows.push((next.line, row));
                 }
-                Err(error) => sample.error = Some(input.error_at(cells.line(), error)),
+                Err(error) => sample.error = Some(input.error_at(next.line, error)),
             }
         }
         if sample.lacks_row_names(is_quoted) {
@@ -313,6 +313,10 @@ impl Sample {
         let layout = Layout { separator, first_line, first_row, header, has_row_names };
         (self.columns(at, header != Header::Absent), layout)
     }
+}
+
+fn dialect(separator: Option<u8>) -> Dialect {
+    separator.map_or(Dialect::Whole, Dialect::Separated)
 }
 
 /// The number of cells up to the last that is not empty.

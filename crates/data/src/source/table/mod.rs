@@ -1,7 +1,6 @@
 //! Files of rows with named columns, behind one interface.
 
 mod arrow_value;
-mod cells;
 mod columnar;
 mod columns;
 mod csv;

@@ -75,7 +75,7 @@ impl Sample {
             && names.len() == body.len()
             && self.is_all_names(0)
             && if is_numbered {
-                is_quoted || is_wide && self.separator == Some('\t')
+                is_quoted || is_wide && self.separator == Some(b'\t')
             } else {
                 is_quoted && is_wide && !self.is_all_names(1)
             }
@@ -87,7 +87,7 @@ impl Sample {
             let is_last = at + 1 == self.rows.len() && self.error.is_none();
             // Ragged rows below such a first row are damage, and not prose.
             let is_plain =
-                at == 0 && (self.separator == Some('\t') || self.is_tight && self.is_all_names(0));
+                at == 0 && (self.separator == Some(b'\t') || self.is_tight && self.is_all_names(0));
             self.rows[at].1.len() > 1
                 && self.may_be_header(at)
                 && (is_plain
@@ -101,7 +101,7 @@ impl Sample {
         self.rows.len() > 1
             && self.first_row().is_some_and(|at| {
                 self.header(at) == Header::Certain
-                    || self.separator == Some('\t') && !self.rows[at].1[0].is_empty()
+                    || self.separator == Some(b'\t') && !self.rows[at].1[0].is_empty()
             })
     }
 }

@@ -3,87 +3,103 @@
 //! A general CSV parser trims all cells or none, and accepts any stray quote. Here the white space
 //! in quotes is part of the text, that around them is not, and a quote must not swallow rows.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead};
+use std::mem;
 
-use crate::source::charset::{Charset, invalid};
-use crate::source::lines::{Lines, MAX_RECORD_BYTES, too_long};
+use super::Row;
+use super::charset::{Charset, invalid};
+use super::lines::{Lines, MAX_RECORD_BYTES, too_long};
 
 /// The most cells in a row.
 const MAX_CELLS: usize = 1 << 16;
 
-pub(super) struct Cells<R> {
+/// How a line divides into cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    /// At runs of white space, with no quoting.
+    Words,
+    /// At this byte, which is ASCII, with CSV's quoting.
+    Separated(u8),
+    /// Not at all: the table has one column, with CSV's quoting.
+    Whole,
+}
+
+pub(crate) struct Cells<R> {
     lines: Lines<R>,
-    charset: Charset,
-    /// `None` for a table of one column.
-    separator: Option<char>,
+    /// `None` if bytes that are not UTF-8 become U+FFFD.
+    charset: Option<Charset>,
+    dialect: Dialect,
     bytes: Vec<u8>,
     /// The line on which the last row started.
     line: u64,
-    /// How that row is written.
-    style: Style,
     /// The line of the first row that may be several, joined by stray quotes.
     doubtful_line: Option<u64>,
-}
-
-/// How a row is written.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Style {
-    /// Whether its first cell is in quotes.
-    pub(super) is_quoted: bool,
-    /// Whether it has no spaces.
-    pub(super) is_tight: bool,
+    max_cells: usize,
 }
 
 impl<R: BufRead> Cells<R> {
-    pub(super) fn new(reader: R, separator: Option<char>, charset: Charset) -> Self {
+    pub(super) fn new(reader: R, dialect: Dialect, charset: Charset) -> Self {
+        Self { charset: Some(charset), ..Self::lossy(reader, dialect) }
+    }
+
+    /// For a table of which only ASCII cells are needed, so that the rest may be in any encoding.
+    pub(crate) fn lossy(reader: R, dialect: Dialect) -> Self {
         let lines = Lines::new(reader, MAX_RECORD_BYTES);
         Self {
             lines,
-            charset,
-            separator,
+            charset: None,
+            dialect,
             bytes: Vec::new(),
             line: 0,
-            style: Style::default(),
             doubtful_line: None,
+            max_cells: MAX_CELLS,
         }
     }
 
-    /// The line on which the row that was last read, or that failed, starts.
-    pub(super) fn line(&self) -> u64 {
-        self.line
-    }
-
-    pub(super) fn style(&self) -> Style {
-        self.style
+    /// For a list that may be written as one long row.
+    pub(crate) fn of_any_width(self) -> Self {
+        Self { max_cells: usize::MAX, ..self }
     }
 
     pub(super) fn doubtful_line(&self) -> Option<u64> {
         self.doubtful_line
     }
 
-    pub(super) fn next_row(&mut self) -> io::Result<Option<Vec<String>>> {
+    /// Replaces `row` with the next one. False at the end. After an error, `row.line` is its place.
+    pub(crate) fn read(&mut self, row: &mut Row) -> io::Result<bool> {
         self.line = self.lines.number() + 1;
-        let mut text = String::new();
+        row.line = self.line;
+        row.clear();
+        let mut text = mem::take(&mut row.text);
+        text.clear();
         if !self.append_line(&mut text)? {
-            return Ok(None);
+            return Ok(false);
         }
         // Files that were joined keep their byte-order marks.
-        let mut start = text.len() - text.trim_start_matches('\u{feff}').len();
-        self.style =
-            Style { is_quoted: text[start..].starts_with('"'), is_tight: !text.contains(' ') };
-        let mut cells = Vec::new();
-        while cells.len() < MAX_CELLS {
-            let (cell, end) = match self.quoted(&mut text, start)? {
-                Some(quoted) => quoted,
+        text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+        if self.dialect == Dialect::Words {
+            text.split_ascii_whitespace().for_each(|word| row.push(word));
+        } else {
+            self.split(&mut text, row)?;
+        }
+        row.text = text;
+        Ok(true)
+    }
+
+    fn split(&mut self, text: &mut String, row: &mut Row) -> io::Result<()> {
+        let mut start = 0;
+        while row.len() < self.max_cells {
+            let end = match self.push_quoted(text, start, row)? {
+                Some(end) => end,
                 None => {
-                    let end = self.end_of_cell(&text, start);
-                    (text[start..end].trim_ascii().to_owned(), end)
+                    let end = self.end_of_cell(text, start);
+                    row.push(text[start..end].trim_ascii());
+                    end
                 }
             };
-            cells.push(cell);
             if end == text.len() {
-                self.check_is_one_row(&text, cells.len())?;
-                return Ok(Some(cells));
+                return self.check_is_one_row(text, row.len());
             }
             start = end + 1;
         }
@@ -93,12 +109,14 @@ impl<R: BufRead> Cells<R> {
     /// Two stray quotes join rows into one, each line of which is as wide as the whole.
     fn check_is_one_row(&mut self, text: &str, width: usize) -> io::Result<()> {
         let is_joined = width > 1 && self.lines.number() > self.line;
-        let Some(separator) = self.separator.filter(|_| is_joined) else { return Ok(()) };
+        let (true, Dialect::Separated(separator)) = (is_joined, self.dialect) else {
+            return Ok(());
+        };
         let lines = || text.lines().filter(|line| !line.is_empty());
-        if !lines().all(|line| line.split(separator).count() == width) {
+        if !lines().all(|line| line.split(char::from(separator)).count() == width) {
             return Ok(());
         }
-        if separator == '\t' {
+        if separator == b'\t' {
             return Err(invalid(
                 "a quoted cell runs over lines that each look like a row, so its quote may be \
                  stray; put that cell in quotes and double those in it, or save the file as JSON \
@@ -112,8 +130,13 @@ impl<R: BufRead> Cells<R> {
         Ok(())
     }
 
-    /// The cell at `start` and its end, if it is in quotes. Adds the lines that it runs over.
-    fn quoted(&mut self, text: &mut String, start: usize) -> io::Result<Option<(String, usize)>> {
+    /// Adds the cell at `start` and gives its end, if it is in quotes. Reads the lines it runs over.
+    fn push_quoted(
+        &mut self,
+        text: &mut String,
+        start: usize,
+        row: &mut Row,
+    ) -> io::Result<Option<usize>> {
         let Some(rest) = text[start..].trim_start_matches(' ').strip_prefix('"') else {
             return Ok(None);
         };
@@ -134,7 +157,8 @@ impl<R: BufRead> Cells<R> {
         };
         let end = self.end_of_cell(text, close);
         if text[close + 1..end].trim_ascii().is_empty() {
-            Ok(Some((text[open..close].replace("\"\"", "\""), end)))
+            row.push(&text[open..close].replace("\"\"", "\""));
+            Ok(Some(end))
         } else if self.lines.number() == first_line {
             // The quotes belong to the text, as in `"No," she said` in a TSV file.
             Ok(None)
@@ -144,13 +168,19 @@ impl<R: BufRead> Cells<R> {
     }
 
     fn end_of_cell(&self, text: &str, from: usize) -> usize {
-        let length = self.separator.and_then(|separator| text[from..].find(separator));
+        let Dialect::Separated(separator) = self.dialect else { return text.len() };
+        let length = memchr::memchr(separator, &text.as_bytes()[from..]);
         length.map_or(text.len(), |length| from + length)
     }
 
     fn append_line(&mut self, text: &mut String) -> io::Result<bool> {
         let is_line = self.lines.read(&mut self.bytes)?;
-        text.push_str(&self.charset.decode_line(&self.bytes, self.lines.is_at_end())?);
+        text.push_str(&match &mut self.charset {
+            Some(charset) => charset.decode_line(&self.bytes, self.lines.is_at_end())?,
+            // The strict decoder is much the faster.
+            None => str::from_utf8(&self.bytes)
+                .map_or_else(|_| String::from_utf8_lossy(&self.bytes), Cow::from),
+        });
         if text.len() > MAX_RECORD_BYTES { Err(too_long(MAX_RECORD_BYTES)) } else { Ok(is_line) }
     }
 }
