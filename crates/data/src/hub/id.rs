@@ -4,6 +4,7 @@ use std::path::Path;
 use emberloom_core::{Error, ErrorKind, Result};
 
 use crate::smiles;
+use crate::source::corpus;
 use crate::source::format::DATA_EXTENSIONS;
 use crate::source::input::{COMPRESSED, extension};
 
@@ -97,7 +98,8 @@ impl HubId {
 
 /// Whether one of the readers takes files that end so.
 fn ends_like_a_file(name: &str) -> bool {
-    let known = [&DATA_EXTENSIONS[..], &smiles::EXTENSIONS, &["bin", "idx"]].concat();
+    let known =
+        [&DATA_EXTENSIONS[..], &smiles::EXTENSIONS, &[corpus::INDEX, corpus::TOKENS]].concat();
     known.contains(&extension(Path::new(name)).as_str())
         || COMPRESSED.iter().any(|end| name.to_lowercase().ends_with(end))
 }

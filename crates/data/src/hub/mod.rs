@@ -30,6 +30,7 @@ use self::environment::Token;
 pub use self::id::HubId;
 use self::id::Kind;
 use self::repository::Repository;
+use crate::source::corpus;
 
 /// Downloads from the Hub into a cache that Hugging Face's own libraries can share.
 ///
@@ -149,11 +150,13 @@ fn fetch_if_id<T>(
     }))
 }
 
-/// A broken link and a path that may not be read are on disk: their reader reports them.
+/// A broken link and a path that may not be read are on disk: their reader reports them. So is the
+/// prefix of a Megatron corpus.
 fn is_absent(path: &Path) -> bool {
     use std::io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
     let error = path.symlink_metadata().err();
     error.is_some_and(|error| matches!(error.kind(), NotFound | NotADirectory | InvalidFilename))
+        && corpus::index_of(path).is_none()
 }
 
 /// Leaves out the token.

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::path::Path;
 
 use emberloom_core::{Error, Fingerprint, Result};
@@ -6,15 +7,20 @@ use encoding_rs::Encoding;
 use super::listing::{self, Listed};
 use super::selection::Selection;
 use super::table::is_table;
-use super::{Columns, FileDescription, FileFormat, Input, Skipped, Table, TextSource, plain};
+use super::{
+    Columns, FileDescription, FileFormat, Input, Skipped, Table, TextSource, corpus, plain,
+};
+use crate::megatron::IndexedDataset;
 use crate::{Record, RecordSource};
 
 /// Raise it when the same file would give other records, so that cached tokens are made again.
-const READER_VERSION: u64 = 3;
+const READER_VERSION: u64 = 4;
 
 /// The texts or chats in files, read one at a time.
 ///
-/// It reads text, CSV, TSV and JSON, each plain, gzip or zstd; Parquet and Arrow; and source code.
+/// It reads text, CSV, TSV and JSON, each plain, gzip or zstd; Parquet and Arrow; source code; and
+/// the tokens of Megatron corpora.
+///
 /// Each file's format and column are found on their own, so files of several kinds can be mixed.
 /// As a [`TextSource`], it gives a chat as the contents of its turns with line feeds between them.
 ///
@@ -33,6 +39,8 @@ const READER_VERSION: u64 = 3;
 pub struct DataFiles {
     /// Never empty. A file has a format here if it is not to be found from the file itself.
     inputs: Vec<(Input, Option<FileFormat>)>,
+    /// The `.bin` files of the corpora whose indices are among `inputs`.
+    token_files: Vec<Input>,
     column: Option<String>,
     encoding: Option<&'static Encoding>,
     unlisted: Skipped,
@@ -42,6 +50,7 @@ pub struct DataFiles {
 enum Reading<'a> {
     Lines,
     Document,
+    Corpus,
     Table(Box<Table<'a>>, Selection),
     Empty,
 }
@@ -69,20 +78,34 @@ impl DataFiles {
         find: fn(&Path, &mut Skipped) -> Result<Vec<Listed>>,
     ) -> Result<Self> {
         let (mut inputs, mut unlisted) = (Vec::new(), Skipped::default());
+        let (mut token_files, mut corpora) = (Vec::new(), HashSet::new());
         for path in paths {
             for (file, format) in find(path.as_ref(), &mut unlisted)? {
+                if format == Some(FileFormat::Megatron) {
+                    // A pattern, or a shell's, names both files of a pair.
+                    if !corpora.insert(file.clone()) {
+                        continue;
+                    }
+                    token_files.push(Input::open(&corpus::tokens_of(&file))?);
+                }
                 inputs.push((Input::open(&file)?, format));
             }
         }
         if inputs.is_empty() {
             return Err(Error::setting("the list of files", "empty", "one is needed"));
         }
-        Ok(Self { inputs, column: None, encoding: None, unlisted })
+        Ok(Self { inputs, token_files, column: None, encoding: None, unlisted })
     }
 
     pub(super) fn single(input: Input, format: FileFormat) -> Self {
         let inputs = vec![(input, Some(format))];
-        Self { inputs, column: None, encoding: None, unlisted: Skipped::default() }
+        Self {
+            inputs,
+            token_files: Vec::new(),
+            column: None,
+            encoding: None,
+            unlisted: Skipped::default(),
+        }
     }
 
     /// Chooses the column by its name, or by its number from 1. `None` has it found.
@@ -112,6 +135,10 @@ impl DataFiles {
                     matches!(selection, Selection::Chat(_) | Selection::Turns(..)),
                     matches!(selection, Selection::Tokens(_)),
                 ),
+                Reading::Corpus => {
+                    IndexedDataset::open(input.path())?;
+                    (Vec::new(), Vec::new(), false, true)
+                }
                 _ => Default::default(),
             };
             Ok(FileDescription {
@@ -138,6 +165,7 @@ impl DataFiles {
             FileFormat::Lines if is_table(input, self.encoding, &is_known)? => FileFormat::Csv,
             FileFormat::Lines => return Ok((FileFormat::Lines, Reading::Lines)),
             FileFormat::Document => return Ok((FileFormat::Document, Reading::Document)),
+            FileFormat::Megatron => return Ok((FileFormat::Megatron, Reading::Corpus)),
             format => format,
         };
         let is_named = |columns: &Columns| match wanted {
@@ -176,10 +204,12 @@ impl RecordSource for DataFiles {
                 Reading::Table(table, selection) => {
                     selection.read(&table, self.column.is_some(), &mut skipped, sink)?;
                 }
+                Reading::Corpus => corpus::read(input.path(), sink, &mut skipped)?,
                 Reading::Empty => skipped.count("empty files"),
             }
             input.check_unchanged()?;
         }
+        self.token_files.iter().try_for_each(Input::check_unchanged)?;
         if is_empty { Err(self.no_records(&skipped)) } else { Ok(skipped) }
     }
 
@@ -190,6 +220,9 @@ impl RecordSource for DataFiles {
         builder.bytes(self.encoding.map_or("", Encoding::name));
         for (input, format) in &self.inputs {
             builder.part(input.content()?).bytes(input.extension()).number(format.is_some().into());
+        }
+        for tokens in &self.token_files {
+            builder.part(tokens.content()?);
         }
         Ok(builder.finish())
     }

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::io::Read;
 
-use emberloom_core::Result;
+use emberloom_core::{Error, Result};
 use serde::Serialize;
 
-use super::Input;
+use super::{Input, corpus};
 
 /// The extensions of data files.
 pub(crate) const DATA_EXTENSIONS: [&str; 15] = [
@@ -49,6 +49,8 @@ pub enum FileFormat {
     Parquet,
     /// An Apache Arrow file or stream.
     Arrow,
+    /// A Megatron-LM corpus: a `.bin` file of token ids, and its `.idx` file.
+    Megatron,
 }
 
 impl FileFormat {
@@ -61,6 +63,13 @@ impl FileFormat {
             return Ok(Self::Arrow);
         } else if is_source_extension(&extension) {
             return Ok(Self::Document);
+        } else if extension == corpus::TOKENS || stored.starts_with(corpus::SIGNATURE) {
+            // Small ids of two bytes would pass for UTF-16.
+            return Err(Error::data(format!(
+                "{} is not text; a Megatron corpus needs its .bin and .idx files side by side and \
+                 unpacked, and gives tokens",
+                input.path().display()
+            )));
         }
         let mut text = head(input, input.text()?)?;
         text.retain(|byte| !byte.is_ascii_whitespace());
@@ -84,6 +93,7 @@ impl fmt::Display for FileFormat {
             Self::Json => "JSON",
             Self::Parquet => "Parquet",
             Self::Arrow => "Arrow",
+            Self::Megatron => "a Megatron corpus",
         })
     }
 }

@@ -1,6 +1,7 @@
 pub mod arrow60;
 mod cells;
 mod charset;
+pub(crate) mod corpus;
 mod description;
 mod files;
 pub(crate) mod format;

@@ -1,6 +1,7 @@
 //! Reads files as users have them.
 
 mod columnar;
+mod corpus;
 mod doubts;
 mod folders;
 mod real_data;

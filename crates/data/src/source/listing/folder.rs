@@ -8,13 +8,15 @@ use walkdir::WalkDir;
 use super::notes::is_note;
 use super::{is_hidden, saved, splits};
 use crate::Skipped;
+use crate::source::corpus;
 use crate::source::input::extension;
 
-/// The visible files under `folder` that have one of `extensions`, sorted by name. Notes are left
-/// out, and so are the other splits if one is `train`.
+/// The visible files under `folder` that have one of `extensions`, sorted by name, and the indices
+/// of corpora if it `takes_corpora`. Notes are left out, and so are the other splits if one is `train`.
 pub(super) fn list(
     folder: &Path,
     extensions: &[&str],
+    takes_corpora: bool,
     skipped: &mut Skipped,
 ) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
@@ -28,6 +30,8 @@ pub(super) fn list(
                 files.extend(shards);
                 walk.skip_current_dir();
             }
+        } else if takes_corpora && let Some(index) = corpus::index_of(path) {
+            files.extend(Some(index).filter(|index| index == path));
         } else if is_note(path) {
             skipped.count("READMEs, licences and metadata");
         } else if extensions.contains(&extension(path).as_str()) {

@@ -13,7 +13,7 @@ use emberloom_core::Result;
 
 use self::tree::Tree;
 use super::format::DATA_EXTENSIONS;
-use super::{FileFormat, Skipped};
+use super::{FileFormat, Skipped, corpus};
 
 /// A file, with its format if its place settles that.
 pub(super) type Listed = (PathBuf, Option<FileFormat>);
@@ -27,7 +27,7 @@ pub(crate) fn list_files(
     let mut files = Vec::new();
     for path in pattern::expand(path)? {
         if path.is_dir() {
-            files.extend(folder::list(&path, extensions, skipped)?);
+            files.extend(folder::list(&path, extensions, false, skipped)?);
         } else {
             files.push(path);
         }
@@ -40,18 +40,30 @@ pub(super) fn find(path: &Path, skipped: &mut Skipped) -> Result<Vec<Listed>> {
     let mut files = Vec::new();
     for path in pattern::expand(path)? {
         if !path.is_dir() {
-            files.push((path, None));
+            files.push(listed(path));
             continue;
         }
         let tree = Tree::walk(&path)?;
         if tree.is_mostly_source() {
             files.extend(tree.into_documents(skipped)?);
         } else {
-            let data = folder::list(&path, &DATA_EXTENSIONS, skipped)?;
-            files.extend(data.into_iter().map(|file| (file, None)));
+            let data = folder::list(&path, &DATA_EXTENSIONS, true, skipped)?;
+            files.extend(data.into_iter().map(listed));
         }
     }
+    let example = |format| files.iter().find(|file| file.1 == format).map(|file| file.0.display());
+    if let (Some(corpus), Some(other)) = (example(Some(FileFormat::Megatron)), example(None)) {
+        tracing::warn!(
+            "both {corpus} and {other} are read; if the corpus was made from the other files, give \
+             only one of them"
+        );
+    }
     Ok(files)
+}
+
+/// A corpus is listed by its index, however it was named.
+fn listed(path: PathBuf) -> Listed {
+    corpus::index_of(&path).map_or((path, None), |index| (index, Some(FileFormat::Megatron)))
 }
 
 /// The files that `path` stands for, each as one record.

@@ -9,6 +9,7 @@ use ignore::WalkBuilder;
 
 use super::notes::is_note;
 use super::{Listed, is_hidden};
+use crate::source::corpus;
 use crate::source::format::{DATA_EXTENSIONS, is_source_extension};
 use crate::source::input::extension;
 use crate::{FileFormat, Skipped};
@@ -57,8 +58,10 @@ impl Tree {
     /// Whether source files have more bytes than data files, with a warning if there are both.
     /// Ignored data counts, as most data is ignored.
     pub(super) fn is_mostly_source(&self) -> bool {
-        let source = bytes(self.kept.iter(), is_source_extension);
-        let data = bytes(self.kept.iter().chain(&self.ignored), |e| DATA_EXTENSIONS.contains(&e));
+        let source = bytes(self.kept.iter(), |path| is_source_extension(&extension(path)));
+        let data = bytes(self.kept.iter().chain(&self.ignored), |path| {
+            DATA_EXTENSIONS.contains(&extension(path).as_str()) || corpus::index_of(path).is_some()
+        });
         let (Some(source), Some(data)) = (source, data) else { return source.is_some() };
         let choice = if source > data {
             "each file is read as one record; give the data files or a pattern to read the data"
@@ -84,8 +87,8 @@ impl Tree {
     }
 }
 
-/// The size of the files whose extensions pass `test`, notes aside. `None` if there are none.
-fn bytes<'a>(paths: impl Iterator<Item = &'a PathBuf>, test: fn(&str) -> bool) -> Option<u64> {
-    let files = paths.filter(|path| test(&extension(path)) && !is_note(path));
+/// The size of the files that pass `test`, notes aside. `None` if there are none.
+fn bytes<'a>(paths: impl Iterator<Item = &'a PathBuf>, test: fn(&Path) -> bool) -> Option<u64> {
+    let files = paths.filter(|path| test(path) && !is_note(path));
     files.map(|file| fs::metadata(file).map_or(0, |found| found.len())).reduce(u64::saturating_add)
 }

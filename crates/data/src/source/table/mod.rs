@@ -55,7 +55,7 @@ impl<'a> Table<'a> {
             FileFormat::Json => {
                 json::columns(input, encoding, is_named)?.map(|columns| (columns, Layout::Json))
             }
-            FileFormat::Csv | FileFormat::Lines | FileFormat::Document => {
+            FileFormat::Csv | FileFormat::Lines | FileFormat::Document | FileFormat::Megatron => {
                 csv::find(input, encoding, is_named)?
                     .map(|(columns, layout)| (columns, Layout::Csv(layout)))
             }
