@@ -22,12 +22,6 @@ pub(super) struct Charset {
     name: Option<String>,
 }
 
-impl Default for Charset {
-    fn default() -> Self {
-        Self { found: Found::Ascii, name: Some("a file".to_owned()) }
-    }
-}
-
 impl Charset {
     pub(super) fn of(path: &Path) -> Self {
         Self { found: Found::Ascii, name: Some(path.display().to_string()) }

@@ -102,4 +102,6 @@ fn windows_1252_gives_one_warning() {
         let found = assert_warns(&[&format!("{name} is not UTF-8")], || read(name, content, None));
         assert_read(found, &["café", "thé"], "nothing");
     }
+    let found = assert_warns(&["a.jsonl is not UTF-8"], || read("a.jsonl", b"\"caf\xe9\"", None));
+    assert_read(found, &["café"], "nothing");
 }

@@ -10,12 +10,41 @@ use crate::{assert_error, assert_read, read};
 
 #[test]
 fn a_wrapper_is_not_read_as_its_version() {
-    for data in [json!([{"text": "a b"}]), json!(["a b"]), json!({"train": [{"text": "a b"}]})] {
+    for data in [json!(["a b"]), json!({"train": [{"text": "a b"}]})] {
         let file = json!({"version": "1.0", "data": data}).to_string();
         assert_error(read("a.json", &file, None), &["\"version\", \"data\"", "JSON lines"]);
         assert_read(read("a.json", &file, Some("version")), &["1.0"], "nothing");
     }
     assert_read(read("a.json", r#"{"body": "a", "meta": {"url": "b"}}"#, None), &["a"], "nothing");
+}
+
+#[test]
+fn the_rows_are_found_inside_an_object() {
+    let rows = r#"[{"text": "a", "n": "x"},
+{"text": "b", "n": "y"}]"#;
+    assert_read(read("a.json", format!(r#"{{"data": {rows}}}"#), None), &["a", "b"], "nothing");
+    let file = format!(r#"{{"tags": ["t"], "about": {{"by": [{{}}]}}, "rows": {rows}, "v": 1}}"#);
+    let skipped = "keys beside the list of records: 3";
+    assert_read(read("a.json", &file, None), &["a", "b"], skipped);
+    assert_read(read("a.json", &file, Some("n")), &["x", "y"], skipped);
+    for cut in [1, 10, 20] {
+        assert_error(read("a.json", &file[..file.len() - cut], None), &["a.json, line 2"]);
+    }
+    let two = format!(r#"{{"train": {rows}, "test": {rows}}}"#);
+    assert_error(read("a.json", two, None), &["\"train\", \"test\""]);
+}
+
+#[test]
+fn a_record_with_a_list_is_not_taken_for_a_wrapper() {
+    assert_read(
+        read("a.json", r#"{"spans": [{"text": "s"}], "text": "a"}"#, None),
+        &["a"],
+        "nothing",
+    );
+    let row = r#"{"body": "a", "spans": [{"text": "s"}]}"#;
+    assert_error(read("a.jsonl", format!("{row}\n{row}"), None), &["more inside \"spans\""]);
+    let chat = r#"{"chosen": [{"role": "user", "content": "q"}]}"#;
+    assert_error(read("a.json", chat, None), &["chosen"]);
 }
 
 #[test]

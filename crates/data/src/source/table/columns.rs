@@ -84,7 +84,7 @@ impl Columns {
     }
 
     /// The one column that holds text, ids aside. It is an error if another has text inside it, as
-    /// `data` has in `{"version": "1.0", "data": [{"text": "a"}]}`.
+    /// `data` has in `{"version": "1.0", "data": ["a"]}`.
     pub(crate) fn only_text(&self) -> Result<&str> {
         let of_kind = |kind| {
             let columns = self.0.iter().filter(move |(name, it)| *it == kind && !is_id(name));

@@ -8,7 +8,9 @@ use encoding_rs::Encoding;
 use serde_json::Value;
 
 use super::json_values::JsonValues;
+use super::json_wrapper::Wrapper;
 use super::{Columns, Fields, Kind, RowSink};
+use crate::source::charset::Charset;
 use crate::source::{Input, Skipped};
 
 /// The search for a column by its name may end after each run of so many rows.
@@ -17,13 +19,24 @@ const SAMPLE_ROWS: usize = 100;
 const SAMPLE_BYTES: usize = 64 << 20;
 const SAMPLE_KEYS: usize = 10_000;
 
+/// The object around the rows, if they have one.
+pub(super) fn wrapper(
+    input: &Input,
+    encoding: Option<&'static Encoding>,
+    is_named: &dyn Fn(&Columns) -> bool,
+) -> Result<Option<Wrapper>> {
+    let mut values = open(input, encoding, None, Charset::quiet())?;
+    Wrapper::find(&mut values, is_named).map_err(|error| input.error_at(values.line(), error))
+}
+
 /// The keys of the first rows, or `None` if there are no rows.
 pub(super) fn columns(
     input: &Input,
     encoding: Option<&'static Encoding>,
+    wrapper: Option<Wrapper>,
     is_named: &dyn Fn(&Columns) -> bool,
 ) -> Result<Option<Columns>> {
-    let mut values = JsonValues::new(input.text_in(encoding)?);
+    let mut values = open(input, encoding, wrapper, Charset::quiet())?;
     let (mut columns, mut indices) = (Columns::default(), HashMap::new());
     let (mut rows, mut bytes) = (0usize, 0);
     while let Some(row) = next_row(input, &mut values)? {
@@ -48,10 +61,14 @@ pub(super) fn columns(
 pub(super) fn read(
     input: &Input,
     encoding: Option<&'static Encoding>,
+    wrapper: Option<Wrapper>,
     skipped: &mut Skipped,
     sink: &mut RowSink<'_>,
 ) -> Result<()> {
-    let mut values = JsonValues::new(input.text_in(encoding)?);
+    let mut values = open(input, encoding, wrapper, Charset::of(input.path()))?;
+    for _ in 0..wrapper.map_or(0, |wrapper| wrapper.others) {
+        skipped.count("keys beside the list of records");
+    }
     while let Some(row) = next_row(input, &mut values)? {
         if values.has_lone_surrogate() {
             skipped.count("records with half of a surrogate pair");
@@ -60,6 +77,19 @@ pub(super) fn read(
         sink(row, skipped).map_err(|error| input.locate(values.line(), error))?;
     }
     Ok(())
+}
+
+fn open(
+    input: &Input,
+    encoding: Option<&'static Encoding>,
+    wrapper: Option<Wrapper>,
+    charset: Charset,
+) -> Result<JsonValues<impl BufRead>> {
+    let mut values = JsonValues::new(input.text_in(encoding)?, charset);
+    if let Some(wrapper) = wrapper {
+        wrapper.enter(&mut values).map_err(|error| input.error_at(values.line(), error))?;
+    }
+    Ok(values)
 }
 
 /// A bare string is a row whose one column is `text`.

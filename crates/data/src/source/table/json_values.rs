@@ -14,6 +14,9 @@ enum Place {
     AmongLines,
     InArray,
     AfterArray,
+    /// In an array that is a member of an object, whose other members are not read.
+    InMember,
+    AfterMember,
 }
 
 pub(super) struct JsonValues<R> {
@@ -28,14 +31,13 @@ pub(super) struct JsonValues<R> {
 }
 
 impl<R: BufRead> JsonValues<R> {
-    pub(super) fn new(reader: R) -> Self {
+    pub(super) fn new(reader: R, charset: Charset) -> Self {
         let position = Position { line: 1, after_carriage_return: false };
-        let (charset, bytes) = (Charset::default(), Vec::new());
         Self {
             reader,
             place: Place::Start,
             charset,
-            bytes,
+            bytes: Vec::new(),
             position,
             line: 1,
             has_lone_surrogate: false,
@@ -59,9 +61,12 @@ impl<R: BufRead> JsonValues<R> {
     }
 
     pub(super) fn next_value(&mut self) -> io::Result<Option<Value>> {
-        if !self.seek_value()? {
-            return Ok(None);
-        }
+        self.seek_value()?.then(|| self.value()).transpose()
+    }
+
+    /// The value that comes next, wherever that is.
+    pub(super) fn value(&mut self) -> io::Result<Value> {
+        self.expect_more()?;
         let is_whole = self.take_value()?;
         // A bracket that is never closed also reaches the limit, and its fault comes sooner.
         if !is_whole && !serde_json::from_slice::<Value>(&self.bytes).is_err_and(|e| e.is_syntax())
@@ -72,7 +77,7 @@ impl<R: BufRead> JsonValues<R> {
         let value = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&finite(&text)));
         self.has_lone_surrogate = value.is_err();
         let value = value.or_else(|_| serde_json::from_str(&without_surrogates(&finite(&text))));
-        value.map(Some).map_err(|error| {
+        value.map_err(|error| {
             let message = error.to_string();
             let fault = message.split(" at line ").next().unwrap_or_default();
             invalid(match error.line() as u64 {
@@ -82,36 +87,67 @@ impl<R: BufRead> JsonValues<R> {
         })
     }
 
-    /// Moves to the start of the next value. False at the end.
-    fn seek_value(&mut self) -> io::Result<bool> {
-        loop {
-            self.line = self.position.line;
-            let Some(&byte) = self.reader.fill_buf()?.first() else {
-                return match self.place {
-                    Place::InArray => {
-                        Err(invalid("the array is never closed; the file is cut short"))
-                    }
-                    _ => Ok(false),
-                };
-            };
-            match (byte, self.place) {
-                // Files that were joined keep their byte-order marks.
-                (b' ' | b'\t' | b'\r' | b'\n' | b',' | 0xef | 0xbb | 0xbf, _) => {}
-                (b'[', Place::Start) => self.place = Place::InArray,
-                (b']', Place::InArray) => self.place = Place::AfterArray,
-                (_, Place::InArray) => return Ok(true),
-                (_, Place::Start | Place::AmongLines) => {
-                    self.place = Place::AmongLines;
-                    return Ok(true);
-                }
-                (_, Place::AfterArray) => {
-                    return Err(invalid(
-                        "more follows the array; a file is one array, or has an object on each line",
-                    ));
-                }
-            }
+    /// Passes the value that comes next, without parsing it.
+    pub(super) fn skip_value(&mut self) -> io::Result<()> {
+        self.expect_more()?;
+        if self.take_value()? { Ok(()) } else { Err(too_long(MAX_RECORD_BYTES)) }
+    }
+
+    /// Makes the items of the array that comes next the only values that are left.
+    pub(super) fn enter_array(&mut self) -> io::Result<()> {
+        self.place = Place::InMember;
+        self.pass(b'[').map(drop)
+    }
+
+    /// Passes `byte` if it comes next.
+    pub(super) fn pass(&mut self, byte: u8) -> io::Result<bool> {
+        let is_next = self.peek()? == Some(byte);
+        if is_next {
             self.position.pass(byte);
             self.reader.consume(1);
+        }
+        Ok(is_next)
+    }
+
+    /// The next byte that is neither white space nor a comma.
+    pub(super) fn peek(&mut self) -> io::Result<Option<u8>> {
+        loop {
+            self.line = self.position.line;
+            match self.reader.fill_buf()?.first() {
+                // Files that were joined keep their byte-order marks.
+                Some(&byte @ (b' ' | b'\t' | b'\r' | b'\n' | b',' | 0xef | 0xbb | 0xbf)) => {
+                    self.position.pass(byte);
+                    self.reader.consume(1);
+                }
+                next => return Ok(next.copied()),
+            }
+        }
+    }
+
+    fn expect_more(&mut self) -> io::Result<()> {
+        let cut = || invalid("an array or an object is never closed; the file is cut short");
+        self.peek()?.map(drop).ok_or_else(cut)
+    }
+
+    /// Moves to the start of the next value. False at the end.
+    fn seek_value(&mut self) -> io::Result<bool> {
+        if self.place == Place::Start {
+            self.place = if self.pass(b'[')? { Place::InArray } else { Place::AmongLines };
+        }
+        if self.place == Place::InArray && self.pass(b']')? {
+            self.place = Place::AfterArray;
+        } else if self.place == Place::InMember && self.pass(b']')? {
+            self.place = Place::AfterMember;
+        }
+        match (self.peek()?, self.place) {
+            (None, Place::InArray | Place::InMember) => {
+                Err(invalid("the array is never closed; the file is cut short"))
+            }
+            (None, _) | (_, Place::AfterMember) => Ok(false),
+            (_, Place::AfterArray) => Err(invalid(
+                "more follows the array; a file is one array, or has an object on each line",
+            )),
+            _ => Ok(true),
         }
     }
 
@@ -143,7 +179,7 @@ impl<R: BufRead> JsonValues<R> {
                         is_done = depth == 0;
                     }
                     // What ends a bare word or number is not a part of it.
-                    b',' | b']' | b' ' | b'\r' | b'\n' if depth == 0 && has_begun => {
+                    b',' | b']' | b'}' | b' ' | b'\r' | b'\n' if depth == 0 && has_begun => {
                         is_done = true;
                         break;
                     }

@@ -6,6 +6,7 @@ mod columns;
 mod csv;
 mod json;
 mod json_values;
+mod json_wrapper;
 
 use emberloom_core::Result;
 use encoding_rs::Encoding;
@@ -13,6 +14,7 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::columns::{Columns, Kind};
 pub(super) use self::csv::is_table;
+use self::json_wrapper::Wrapper;
 use super::{FileFormat, Input, Skipped};
 
 /// The most lists and objects inside one another in a record.
@@ -33,7 +35,7 @@ pub(crate) struct Table<'a> {
 
 enum Layout {
     Csv(csv::Layout),
-    Json,
+    Json(Option<Wrapper>),
     Parquet,
     Arrow,
 }
@@ -53,7 +55,9 @@ impl<'a> Table<'a> {
             FileFormat::Parquet => Some((columnar::parquet_columns(input)?, Layout::Parquet)),
             FileFormat::Arrow => Some((columnar::arrow_columns(input)?, Layout::Arrow)),
             FileFormat::Json => {
-                json::columns(input, encoding, is_named)?.map(|columns| (columns, Layout::Json))
+                let wrapper = json::wrapper(input, encoding, is_named)?;
+                json::columns(input, encoding, wrapper, is_named)?
+                    .map(|columns| (columns, Layout::Json(wrapper)))
             }
             FileFormat::Csv | FileFormat::Lines | FileFormat::Document | FileFormat::Megatron => {
                 csv::find(input, encoding, is_named)?
@@ -81,7 +85,7 @@ impl<'a> Table<'a> {
         let Self { input, encoding, .. } = *self;
         match &self.layout {
             Layout::Csv(layout) => layout.read(input, encoding, &needed, skipped, sink),
-            Layout::Json => json::read(input, encoding, skipped, sink),
+            Layout::Json(wrapper) => json::read(input, encoding, *wrapper, skipped, sink),
             Layout::Parquet => columnar::read_parquet(input, indices(), skipped, sink),
             Layout::Arrow => columnar::read_arrow(input, indices(), skipped, sink),
         }
