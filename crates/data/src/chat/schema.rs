@@ -41,7 +41,7 @@ impl Layout {
 
     fn optional(self) -> &'static [&'static [&'static str]] {
         match self {
-            Self::OpenAi | Self::ShareGpt => &[SYSTEM, TOOLS],
+            Self::OpenAi | Self::ShareGpt => &[OUTPUT, SYSTEM, TOOLS],
             Self::Alpaca => &[INPUT, HISTORY, SYSTEM, TOOLS],
         }
     }
@@ -78,6 +78,8 @@ impl ChatSchema {
             }
             Layout::Alpaca => alpaca(row)?,
         };
+        let messages =
+            if self.layout == Layout::Alpaca { messages } else { answered(messages, row)? };
         complete(messages, row)
     }
 
@@ -113,6 +115,24 @@ impl ChatSchema {
         }
         complete(messages, row)
     }
+}
+
+/// Adds the row's answer, if the turns end in wait for one.
+fn answered(mut messages: Vec<Message>, row: &Map<String, Value>) -> Result<Vec<Message>> {
+    let Some(last) = messages.iter().rposition(|turn| !turn.is_blank()) else {
+        return Ok(messages);
+    };
+    if messages[last].role == "assistant" {
+        return Ok(messages);
+    }
+    let answer = column(row, OUTPUT, |value| side(value, "assistant"))?;
+    if !answer.iter().all(Message::is_blank) {
+        messages.truncate(last + 1);
+        // The column may hold the whole chat again.
+        let repeated = if answer.starts_with(&messages) { messages.len() } else { 0 };
+        messages.extend(answer.into_iter().skip(repeated));
+    }
+    Ok(messages)
 }
 
 /// Adds the row's system prompt and tools. `None` if all of the turns are empty.
