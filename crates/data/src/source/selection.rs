@@ -15,6 +15,8 @@ pub(super) type Sink<'a> = dyn FnMut(Record) -> Result<()> + 'a;
 
 pub(super) enum Selection {
     Text(String),
+    /// Several names for the text, of which each row uses one.
+    EitherText(Vec<String>),
     Chat(ChatSchema),
     /// A list of turns in a column whose name no schema knows, such as `chosen`, and the columns
     /// that go with it, such as `prompt`.
@@ -37,6 +39,11 @@ impl Selection {
         let Some(wanted) = wanted else {
             if let Some(schema) = chat {
                 return Ok(Some(Self::Chat(schema)));
+            }
+            let texts: Vec<_> = columns.names().filter(|name| is_text_name(name)).collect();
+            // A row keeps only one of two columns that have the very same name.
+            if texts.len() > 1 && (1..texts.len()).all(|at| !texts[..at].contains(&texts[at])) {
+                return Ok(Some(Self::EitherText(texts.into_iter().map(str::to_owned).collect())));
             }
             let name = columns.only(is_text_name)?;
             let text = name.map(|name| Self::Text(name.to_owned()));
@@ -66,7 +73,7 @@ impl Selection {
             Self::Text(name) => vec![name.clone()],
             Self::Chat(schema) => schema.columns(),
             Self::Turns(name, beside) => [std::slice::from_ref(name), beside].concat(),
-            Self::Tokens(names) => names.clone(),
+            Self::EitherText(names) | Self::Tokens(names) => names.clone(),
         }
     }
 
@@ -117,6 +124,7 @@ impl Selection {
     fn emit(&self, row: &mut Fields, skipped: &mut Skipped, sink: &mut Sink<'_>) -> Result<bool> {
         let record = match self {
             Self::Text(name) => text(Table::take(row, name), name)?.map(Record::Text),
+            Self::EitherText(names) => either_text(row, names)?.map(Record::Text),
             Self::Chat(schema) => schema.conversation(row)?.map(Record::Chat),
             Self::Turns(name, _) => {
                 let chat = ChatSchema::continuation(&Table::take(row, name), row);
@@ -150,6 +158,15 @@ fn is_blank(value: &Value) -> bool {
         Value::Array(items) => items.is_empty(),
         other => other.is_null(),
     }
+}
+
+/// The text of the one column that has any. Copies of it do no harm.
+fn either_text(row: &mut Fields, names: &[String]) -> Result<Option<String>> {
+    let mut filled: Vec<_> =
+        row.iter().filter(|(name, value)| names.contains(name) && !is_blank(value)).collect();
+    filled.dedup_by_key(|(_, value)| *value);
+    let name = Columns::of(filled).only(|_| true)?.map(str::to_owned);
+    name.map_or(Ok(None), |name| text(Table::take(row, &name), &name))
 }
 
 fn text(value: Value, name: &str) -> Result<Option<String>> {

@@ -51,6 +51,8 @@ fn a_record_with_a_list_is_not_taken_for_a_wrapper() {
 fn rows_of_every_schema_load_wherever_they_are() {
     let rows = [
         (json!({"text": "t"}), "t"),
+        (json!({"content": "k"}), "k"),
+        (json!({"text": null, "content": "b"}), "b"),
         (json!({"messages": [{"role": "user", "content": "m"}]}), "m"),
         (json!({"conversations": [{"from": "human", "value": "c"}]}), "c"),
         (json!({"instruction": "i", "output": "o"}), "i\no"),
@@ -65,6 +67,18 @@ fn rows_of_every_schema_load_wherever_they_are() {
             }
         }
     }
+}
+
+#[test]
+fn each_row_may_use_text_or_content() {
+    let table = "id,text,content\n1,a,\n2,,b\n3,c,c\n4,,\n";
+    assert_read(read("a.csv", table, None), &["a", "b", "c"], "null or blank records: 1");
+    let both = format!("{table}5,d,e\n");
+    assert_error(
+        read("a.csv", both, None),
+        &["line 6", "\"text\", \"content\" could all be meant"],
+    );
+    assert_error(read("a.csv", "text,text\na,b\n", None), &["could all be meant"]);
 }
 
 #[test]
