@@ -119,3 +119,21 @@ fn bytes_decide_between_code_and_data() {
         assert_read(found, &["x", "numpy"], "nothing");
     }
 }
+
+#[test]
+fn a_pattern_that_mixes_splits_says_so() {
+    let names = [
+        "test/train.txt",
+        "test/val.txt",
+        "b/train/a.txt",
+        "b/test/a.txt",
+        "c/train.py",
+        "c/test.py",
+    ];
+    let folder = folder(&names.map(|name| (name, "x")));
+    let count = |pattern| texts(&open(folder.path().join(pattern))).unwrap().0.len();
+    assert_eq!(assert_warns(&["val.txt as well as"], || count("test/*.txt")), 2);
+    assert_eq!(assert_warns(&["test as well as"], || count("b/*")), 2);
+    assert_eq!(assert_warns(&[], || count("test/t*.txt")), 1);
+    assert_eq!(assert_warns(&[], || count("c/*.py")), 2);
+}

@@ -23,5 +23,6 @@ pub(super) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     let matched: HashSet<PathBuf> = paths.iter().cloned().collect();
     paths.retain(|path| !path.ancestors().skip(1).any(|folder| matched.contains(folder)));
     paths.sort();
+    super::splits::report_mixed(path, &paths);
     Ok(paths)
 }

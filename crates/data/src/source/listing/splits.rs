@@ -6,6 +6,8 @@ use emberloom_core::{Error, Result};
 
 use super::words;
 use crate::Skipped;
+use crate::source::format::is_source_extension;
+use crate::source::input::extension;
 
 /// Each split, and the words that name it.
 const SPLITS: [(&str, &[&str]); 3] = [
@@ -75,4 +77,24 @@ fn split_of(path: &Path) -> Split {
 pub(crate) fn splits_named(name: &str) -> Vec<&'static str> {
     let split = |word| SPLITS.iter().find(|(_, words)| words.contains(&word));
     words(&name.to_lowercase()).filter_map(split).map(|&(split, _)| split).collect()
+}
+
+/// Warns if a pattern matches both train data and test or validation data.
+pub(super) fn report_mixed(pattern: &Path, matches: &[PathBuf]) {
+    let Some(first) = matches.first() else { return };
+    // The folders that all the matches are in tell none from another.
+    let is_shared = |folder: &&Path| matches.iter().all(|path| path.starts_with(folder));
+    let shared = first.ancestors().find(is_shared).unwrap_or(Path::new(""));
+    let example = |wanted| {
+        let mut data = matches.iter().filter(|path| !is_source_extension(&extension(path)));
+        data.find(|path| split_of(path.strip_prefix(shared).unwrap_or(path)) == wanted)
+    };
+    if let (Some(train), Some(held_out)) = (example(Split::Train), example(Split::HeldOut)) {
+        tracing::warn!(
+            "{} matches {} as well as {}, and both are read; narrow it to leave out test data",
+            pattern.display(),
+            held_out.display(),
+            train.display()
+        );
+    }
 }
