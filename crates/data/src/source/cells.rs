@@ -108,8 +108,14 @@ impl<R: BufRead> Cells<R> {
 
     /// Two stray quotes join rows into one, each line of which is as wide as the whole.
     fn check_is_one_row(&mut self, text: &str, width: usize) -> io::Result<()> {
-        let is_joined = width > 1 && self.lines.number() > self.line;
-        let (true, Dialect::Separated(separator)) = (is_joined, self.dialect) else {
+        if self.lines.number() == self.line {
+            return Ok(());
+        }
+        let (2.., Dialect::Separated(separator)) = (width, self.dialect) else {
+            // Any line is a row of one column. Only a doubled quote shows that quoting was meant.
+            if !text.contains("\"\"") {
+                self.doubtful_line.get_or_insert(self.line);
+            }
             return Ok(());
         };
         let lines = || text.lines().filter(|line| !line.is_empty());
@@ -123,8 +129,11 @@ impl<R: BufRead> Cells<R> {
                  lines",
             ));
         }
-        // Prose has commas on every line too, but does not start each line with a number.
-        if lines().all(|line| line.starts_with(|c: char| c.is_ascii_digit())) {
+        // Prose has commas on every line too, but no cell that is a number on each.
+        let is_number = |cell: &str| cell.trim_start().starts_with(|c: char| c.is_ascii_digit());
+        let ends_in_number =
+            |line: &str| line.rsplit(char::from(separator)).next().is_some_and(is_number);
+        if lines().all(is_number) || lines().all(ends_in_number) {
             self.doubtful_line.get_or_insert(self.line);
         }
         Ok(())

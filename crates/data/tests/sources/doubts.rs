@@ -21,6 +21,19 @@ fn a_stray_quote_does_not_swallow_rows() {
 }
 
 #[test]
+fn stray_quotes_around_lines_of_text_give_a_warning() {
+    let joined = "Hello there\nsecond row\nhe is 5 ft 3";
+    for name in ["a.csv", "a.tsv"] {
+        let read = || read(name, format!("text\n\"{joined}\"\nlast\n"), None);
+        assert_read(assert_warns(&["line 2: a quoted cell"], read), &[joined, "last"], "nothing");
+    }
+    let labelled = "text,label\n\"Hello,1\nhe is 5 ft 3\",0\nlast,1\n";
+    assert_warns(&["line 2: a quoted cell"], || read("a.csv", labelled, None)).unwrap();
+    let meant = assert_warns(&[], || read("a.csv", "text\n\"a \"\"b\"\"\nc\"\n", None));
+    assert_read(meant, &["a \"b\"\nc"], "nothing");
+}
+
+#[test]
 fn a_table_is_found_in_a_text_file() {
     for column in [None, Some("text")] {
         for (content, skipped) in [
