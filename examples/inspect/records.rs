@@ -27,7 +27,7 @@ pub(crate) fn show(flags: &Flags, json: bool, out: &mut impl Write) -> Result<()
         }
         lengths.add(match &record {
             Record::Chat(chat) => {
-                chat.messages.iter().map(|turn| turn.content.chars().count()).sum()
+                chat.messages().iter().map(|turn| turn.content().chars().count()).sum()
             }
             Record::Tokens(sample) => sample.len(),
             other => other.to_string().chars().count(),

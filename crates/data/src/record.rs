@@ -36,11 +36,11 @@ impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Text(text) => f.write_str(text),
-            Self::Chat(chat) => chat.messages.iter().try_for_each(|turn| {
-                write!(f, "{}: {}", turn.role, turn.content)?;
-                turn.tool_calls
+            Self::Chat(chat) => chat.messages().iter().try_for_each(|turn| {
+                write!(f, "{}: {}", turn.role(), turn.content())?;
+                turn.tool_calls()
                     .iter()
-                    .try_for_each(|call| write!(f, " {}({})", call.name, call.arguments))?;
+                    .try_for_each(|call| write!(f, " {}({})", call.name(), call.arguments()))?;
                 writeln!(f)
             }),
             Self::Tokens(sample) => write!(f, "{:?}", sample.tokens()),

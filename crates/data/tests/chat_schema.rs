@@ -1,28 +1,35 @@
 //! Rows of each chat schema become the same conversations.
 
 use emberloom_core::Result;
-use emberloom_data::chat::{ChatSchema, Conversation, Message, ToolCall};
+use emberloom_data::chat::{Conversation, Message, ToolCall};
+use emberloom_data::{DataFiles, Record, RecordSource};
 use serde_json::{Value, json};
 
-fn read(row: Value) -> Result<Option<Conversation>> {
-    let row = row.as_object().unwrap();
-    let columns: Vec<_> = row.keys().map(String::as_str).collect();
-    ChatSchema::detect(&columns).unwrap().conversation(row)
+fn read(row: Value) -> Result<Conversation> {
+    let mut found = None;
+    DataFiles::spool([row])?.records(&mut |record| {
+        found = Some(record);
+        Ok(())
+    })?;
+    let Some(Record::Chat(chat)) = found else { panic!("{found:?} is no chat") };
+    Ok(chat)
 }
 
 fn messages(row: Value) -> Vec<Message> {
-    read(row).unwrap().unwrap().messages
+    read(row).unwrap().messages().to_vec()
 }
 
 #[test]
 fn column_names_tell_the_schema() {
-    let name = |columns: &[&str]| ChatSchema::detect(columns).map(|schema| schema.to_string());
-    assert_eq!(name(&["conversations", "messages"]).unwrap(), "OpenAI messages");
-    assert_eq!(name(&["prompt", "answer", "conversations"]).unwrap(), "ShareGPT");
-    assert_eq!(name(&["text", "Question", "ANSWER"]).unwrap(), "Alpaca");
-    assert_eq!(name(&["text", "prompt"]), None);
-    let schema = ChatSchema::detect(&["id", "Messages", "tools", "input"]).unwrap();
-    assert_eq!(schema.columns(), ["Messages", "tools"]);
+    let describe = |columns: &[&str]| {
+        let row = Value::from_iter(columns.iter().map(|&name| (name, "a")));
+        DataFiles::spool([row]).unwrap().describe().next().unwrap().unwrap()
+    };
+    assert_eq!(describe(&["conversations", "messages"]).chat_schema(), Some("OpenAI messages"));
+    assert_eq!(describe(&["prompt", "answer", "conversations"]).chat_schema(), Some("ShareGPT"));
+    assert_eq!(describe(&["text", "Question", "ANSWER"]).chat_schema(), Some("Alpaca"));
+    assert_eq!(describe(&["text", "prompt"]).chat_schema(), None);
+    assert_eq!(describe(&["id", "Messages", "tools", "input"]).chosen(), ["Messages", "tools"]);
 }
 
 #[test]
@@ -63,9 +70,9 @@ fn every_shape_of_a_tool_call_is_kept() {
         json!({"from": "function_call", "value": call.to_string()}),
     ] {
         let chat = read(json!({"messages": [turn], "tools": "[{\"name\": \"f\"}]"}));
-        let chat = chat.unwrap().unwrap();
-        assert_eq!(chat.messages, expected);
-        assert_eq!(chat.tools, [json!({"type": "function", "function": {"name": "f"}})]);
+        let chat = chat.unwrap();
+        assert_eq!(chat.messages(), expected);
+        assert_eq!(chat.tools(), [json!({"type": "function", "function": {"name": "f"}})]);
     }
 }
 
@@ -83,7 +90,7 @@ fn reasoning_names_weights_history_and_system_prompts_are_kept() {
     ];
     assert_eq!(messages(row), expected);
     let turns = messages(json!({"history": [["a", "b"]], "query": "c", "response": "d"}));
-    assert_eq!(turns.iter().map(|turn| turn.content.as_str()).collect::<String>(), "abcd");
+    assert_eq!(turns.iter().map(Message::content).collect::<String>(), "abcd");
 }
 
 #[test]
@@ -94,7 +101,8 @@ fn an_empty_row_holds_no_conversation() {
         json!({"messages": [{"role": "user", "content": null}]}),
         json!({"instruction": "", "output": null}),
     ] {
-        assert_eq!(read(row).unwrap(), None);
+        let error = read(row).unwrap_err().to_string();
+        assert!(error.contains("null or blank records: 1"), "{error}");
     }
 }
 
@@ -112,7 +120,7 @@ fn an_error_names_the_column_the_turn_and_the_cause() {
         (json!(7), "found a number"),
     ] {
         let error = read(json!({"messages": [{"content": "a"}, turn]})).unwrap_err().to_string();
-        assert!(error.starts_with("`messages`: turn 2: ") && error.contains(cause), "{error}");
+        assert!(error.contains("`messages`: turn 2: ") && error.contains(cause), "{error}");
     }
 }
 

@@ -96,8 +96,9 @@ fn the_mask_never_runs_into_the_next_turn() {
 
 #[test]
 fn everything_can_be_trained_and_single_turns_left_out() {
-    let mut chat = chat(&["q", "a", "q", "b", "q", ""]);
-    chat.messages[1].untrained = true;
+    let mut turns = chat(&["q", "a", "q", "b", "q", ""]).messages().to_vec();
+    turns[1] = turns[1].clone().untrained();
+    let chat = Conversation::new(turns);
     assert_eq!(trained(&tokenizer(), &chat), ["b<|im_end|>"]);
     let everything = tokenizer().train_on(TrainOn::Everything);
     assert_eq!(trained(&everything, &chat), [text(&tokenizer(), &chat)]);

@@ -8,8 +8,8 @@ use std::{env, fs};
 
 use chat_support::{Records, TOOLS};
 use emberloom_core::Dataset;
-use emberloom_data::chat::{ChatSchema, Conversation, Message, ToolCall};
-use emberloom_data::{HfTokenizer, Record, TokenCache};
+use emberloom_data::chat::{Conversation, Message, ToolCall};
+use emberloom_data::{DataFiles, HfTokenizer, Record, RecordSource, TokenCache};
 use serde_json::{Value, json};
 
 const FILES: [(&str, &str, usize); 6] = [
@@ -30,16 +30,17 @@ fn tokenizer() -> HfTokenizer {
 }
 
 fn chats((file, name, count): (&str, &str, usize)) -> Vec<Conversation> {
-    let text = fs::read_to_string(required("EMBERLOOM_TEST_DATA").join("data/chat").join(file));
-    let text = text.unwrap();
-    let rows: Vec<serde_json::Map<String, Value>> = match file.ends_with(".jsonl") {
-        true => text.lines().map(|line| serde_json::from_str(line).unwrap()).collect(),
-        false => serde_json::from_str(&text).unwrap(),
+    let path = required("EMBERLOOM_TEST_DATA").join("data/chat").join(file);
+    let (files, mut chats) = (DataFiles::open([path]).unwrap(), Vec::new());
+    let mut sink = |record| {
+        let Record::Chat(chat) = record else { panic!("{record:?} is no chat") };
+        chats.push(chat);
+        Ok(())
     };
-    let schema = ChatSchema::detect(&rows[0].keys().map(String::as_str).collect::<Vec<_>>());
-    let schema = schema.unwrap();
-    assert_eq!((schema.to_string().as_str(), rows.len()), (name, count));
-    rows.iter().map(|row| schema.conversation(row).unwrap().unwrap()).collect()
+    files.records(&mut sink).unwrap();
+    let description = files.describe().next().unwrap().unwrap();
+    assert_eq!((description.chat_schema(), chats.len()), (Some(name), count));
+    chats
 }
 
 /// Compares the ids, and the masks too if the template marks the answers for Transformers.

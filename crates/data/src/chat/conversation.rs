@@ -3,13 +3,10 @@ use serde_json::{Value, json};
 
 /// A chat in OpenAI's form, which is the one that chat templates read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Conversation {
-    /// The turns, in order.
-    pub messages: Vec<Message>,
-    /// The JSON schemas of the tools that may be called.
+    pub(super) messages: Vec<Message>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub tools: Vec<Value>,
+    pub(super) tools: Vec<Value>,
 }
 
 impl Conversation {
@@ -22,6 +19,16 @@ impl Conversation {
     #[must_use]
     pub fn with_tools(self, tools: impl IntoIterator<Item = Value>) -> Self {
         Self { tools: tools.into_iter().collect(), ..self }
+    }
+
+    /// The turns, in order.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// The JSON schemas of the tools that may be called.
+    pub fn tools(&self) -> &[Value] {
+        &self.tools
     }
 
     /// Applies `edit` to all the text that a template may write.
@@ -57,28 +64,20 @@ fn edit_json(value: &mut Value, edit: &dyn Fn(&mut String)) {
 
 /// One turn of a [`Conversation`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Message {
-    /// `system`, `user`, `assistant` or `tool`.
-    pub role: String,
-    /// The text, which may be empty.
-    pub content: String,
-    /// What the assistant thought before it answered. Templates see it as `reasoning_content`.
+    pub(super) role: String,
+    pub(super) content: String,
     #[serde(rename = "reasoning_content", skip_serializing_if = "Option::is_none")]
-    pub reasoning: Option<String>,
-    /// The speaker's name, or that of the tool which answers.
+    pub(super) reasoning: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-    /// The tools that the assistant calls in this turn.
+    pub(super) name: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub tool_calls: Vec<ToolCall>,
-    /// The id of the call that this turn answers.
+    pub(super) tool_calls: Vec<ToolCall>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub tool_call_id: Option<String>,
-    /// Whether this assistant turn is only context, and not learned: OpenAI's `"weight": 0`.
+    pub(super) tool_call_id: Option<String>,
     #[serde(rename = "weight", serialize_with = "weight")]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub untrained: bool,
+    pub(super) untrained: bool,
 }
 
 fn weight<S: Serializer>(untrained: &bool, serializer: S) -> Result<S::Ok, S::Error> {
@@ -142,6 +141,47 @@ impl Message {
         Self { untrained: true, ..self }
     }
 
+    /// Replaces the text.
+    #[must_use]
+    pub fn with_content(self, content: impl Into<String>) -> Self {
+        Self { content: content.into(), ..self }
+    }
+
+    /// `system`, `user`, `assistant` or `tool`, unless the data has other speakers.
+    pub fn role(&self) -> &str {
+        &self.role
+    }
+
+    /// The text, which may be empty.
+    pub fn content(&self) -> &str {
+        &self.content
+    }
+
+    /// What the assistant thought before it answered. Templates see it as `reasoning_content`.
+    pub fn reasoning(&self) -> Option<&str> {
+        self.reasoning.as_deref()
+    }
+
+    /// The speaker's name, or that of the tool which answers.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// The tools that the assistant calls in this turn.
+    pub fn tool_calls(&self) -> &[ToolCall] {
+        &self.tool_calls
+    }
+
+    /// The id of the call that this turn answers.
+    pub fn tool_call_id(&self) -> Option<&str> {
+        self.tool_call_id.as_deref()
+    }
+
+    /// Whether this assistant turn is only context, and not learned: OpenAI's `"weight": 0`.
+    pub fn is_untrained(&self) -> bool {
+        self.untrained
+    }
+
     /// Whether the turn says nothing and calls nothing.
     pub(super) fn is_blank(&self) -> bool {
         self.content.trim().is_empty() && self.reasoning.is_none() && self.tool_calls.is_empty()
@@ -150,14 +190,10 @@ impl Message {
 
 /// The assistant's call of a tool.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct ToolCall {
-    /// What the tool's answer refers to.
-    pub id: Option<String>,
-    /// The tool's name.
-    pub name: String,
-    /// The arguments: an object, as chat templates expect, unless the data held something else.
-    pub arguments: Value,
+    pub(super) id: Option<String>,
+    pub(super) name: String,
+    pub(super) arguments: Value,
 }
 
 impl ToolCall {
@@ -170,6 +206,21 @@ impl ToolCall {
     #[must_use]
     pub fn with_id(self, id: impl Into<String>) -> Self {
         Self { id: Some(id.into()), ..self }
+    }
+
+    /// What the tool's answer refers to.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    /// The tool's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The arguments: an object, as chat templates expect, unless the data held something else.
+    pub fn arguments(&self) -> &Value {
+        &self.arguments
     }
 }
 

@@ -1,7 +1,7 @@
 //! Conversations: how they are found in rows, and how they become tokens.
 //!
-//! A [`ChatSchema`] reads a row as a [`Conversation`], and an [`HfTokenizer`](crate::HfTokenizer)
-//! writes that with its chat template.
+//! [`DataFiles`](crate::DataFiles) reads a row as a [`Conversation`], and an
+//! [`HfTokenizer`](crate::HfTokenizer) writes that with its chat template.
 
 mod conversation;
 mod fields;
@@ -14,7 +14,7 @@ mod transcript;
 mod turn;
 
 pub use conversation::{Conversation, Message, ToolCall};
-pub use schema::ChatSchema;
+pub(crate) use schema::ChatSchema;
 pub(crate) use template::ChatTemplate;
 pub use train_on::TrainOn;
 pub(crate) use transcript::Transcript;

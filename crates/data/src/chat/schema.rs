@@ -1,5 +1,3 @@
-use std::fmt;
-
 use emberloom_core::{Error, Result};
 use serde_json::{Map, Value};
 
@@ -17,7 +15,7 @@ const TOOLS: &[&str] = &["tools", "functions"];
 
 /// How the rows of a data set hold conversations: as OpenAI messages, ShareGPT or Alpaca.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ChatSchema {
+pub(crate) struct ChatSchema {
     layout: Layout,
     columns: Vec<String>,
 }
@@ -51,7 +49,7 @@ impl ChatSchema {
     /// The schema that these column names tell, in any letter case, or `None` if they hold no chat.
     ///
     /// The first match wins: `messages`, then `conversations`, then an instruction with an output.
-    pub fn detect(columns: &[&str]) -> Option<Self> {
+    pub(crate) fn detect(columns: &[&str]) -> Option<Self> {
         let present = |names: &&[&str]| columns.iter().any(|column| among(names, column));
         let layout = [Layout::OpenAi, Layout::ShareGpt, Layout::Alpaca]
             .into_iter()
@@ -61,8 +59,16 @@ impl ChatSchema {
         Some(Self { layout, columns: columns.map(|&column| column.to_owned()).collect() })
     }
 
+    pub(crate) fn name(&self) -> &'static str {
+        match self.layout {
+            Layout::OpenAi => "OpenAI messages",
+            Layout::ShareGpt => "ShareGPT",
+            Layout::Alpaca => "Alpaca",
+        }
+    }
+
     /// Those of the columns given to [`detect`](Self::detect) that a conversation is read from.
-    pub fn columns(&self) -> Vec<String> {
+    pub(crate) fn columns(&self) -> Vec<String> {
         self.columns.clone()
     }
 
@@ -70,7 +76,7 @@ impl ChatSchema {
     ///
     /// Where rows can differ in their keys, as in JSON, pass the whole row: a key such as `tools`
     /// is read even if [`detect`](Self::detect) did not see it.
-    pub fn conversation(&self, row: &Map<String, Value>) -> Result<Option<Conversation>> {
+    pub(crate) fn conversation(&self, row: &Map<String, Value>) -> Result<Option<Conversation>> {
         let messages = match self.layout {
             Layout::OpenAi => column(row, MESSAGES, |turns| turn::read_all(turns, None))?,
             Layout::ShareGpt => {
@@ -153,16 +159,6 @@ fn complete(mut messages: Vec<Message>, row: &Map<String, Value>) -> Result<Opti
         }
     }
     Ok(Some(Conversation::new(messages).with_tools(column(row, TOOLS, turn::read_tools)?)))
-}
-
-impl fmt::Display for ChatSchema {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.layout {
-            Layout::OpenAi => "OpenAI messages",
-            Layout::ShareGpt => "ShareGPT",
-            Layout::Alpaca => "Alpaca",
-        })
-    }
 }
 
 /// Reads the first of the synonyms `names` that holds something.

@@ -129,7 +129,7 @@ impl Hub {
 
     /// The folder that a user means by `spec`, which is a path or a model's id, told apart as in
     /// [`resolve`](Self::resolve). Of a model on the Hub, it holds those of `names` that exist.
-    pub fn resolve_model(&self, spec: &Path, names: &[impl AsRef<str>]) -> Result<PathBuf> {
+    pub(crate) fn resolve_model(&self, spec: &Path, names: &[impl AsRef<str>]) -> Result<PathBuf> {
         fetch_if_id(spec, "model", |id| self.model_files(id, names))
             .unwrap_or_else(|| Ok(spec.to_owned()))
     }

@@ -14,6 +14,7 @@ pub struct FileDescription {
     pub(super) chosen: Vec<String>,
     pub(super) is_chat: bool,
     pub(super) is_tokens: bool,
+    pub(super) chat_schema: Option<&'static str>,
 }
 
 impl FileDescription {
@@ -40,6 +41,16 @@ impl FileDescription {
     /// Whether its records are conversations.
     pub fn is_chat(&self) -> bool {
         self.is_chat
+    }
+
+    /// "OpenAI messages", "ShareGPT" or "Alpaca", if its columns are those of one of them.
+    pub fn chat_schema(&self) -> Option<&str> {
+        self.chat_schema
+    }
+
+    /// Whether its records are token ids.
+    pub fn is_tokens(&self) -> bool {
+        self.is_tokens
     }
 }
 

@@ -10,6 +10,7 @@ use super::table::is_table;
 use super::{
     Columns, FileDescription, FileFormat, Input, Skipped, Table, TextSource, corpus, plain,
 };
+use crate::chat::Message;
 use crate::megatron::IndexedDataset;
 use crate::{Record, RecordSource};
 
@@ -128,27 +129,33 @@ impl DataFiles {
     pub fn describe(&self) -> impl ExactSizeIterator<Item = Result<FileDescription>> {
         self.inputs.iter().map(|(input, format)| {
             let (format, reading) = self.plan(input, *format)?;
-            let (columns, chosen, is_chat, is_tokens) = match reading {
-                Reading::Table(table, selection) => (
-                    table.columns().names().map(str::to_owned).collect(),
-                    selection.columns(),
-                    matches!(selection, Selection::Chat(_) | Selection::Turns(..)),
-                    matches!(selection, Selection::Tokens(_)),
-                ),
-                Reading::Corpus => {
-                    IndexedDataset::open(input.path())?;
-                    (Vec::new(), Vec::new(), false, true)
-                }
-                _ => Default::default(),
-            };
-            Ok(FileDescription {
+            let mut description = FileDescription {
                 path: input.path().to_owned(),
                 format,
-                columns,
-                chosen,
-                is_chat,
-                is_tokens,
-            })
+                columns: Vec::new(),
+                chosen: Vec::new(),
+                is_chat: false,
+                is_tokens: false,
+                chat_schema: None,
+            };
+            match reading {
+                Reading::Table(table, selection) => {
+                    description.columns = table.columns().names().map(str::to_owned).collect();
+                    description.chosen = selection.columns();
+                    description.is_chat =
+                        matches!(selection, Selection::Chat(_) | Selection::Turns(..));
+                    description.is_tokens = matches!(selection, Selection::Tokens(_));
+                    if let Selection::Chat(schema) = selection {
+                        description.chat_schema = Some(schema.name());
+                    }
+                }
+                Reading::Corpus => {
+                    IndexedDataset::open(input.path())?;
+                    description.is_tokens = true;
+                }
+                Reading::Lines | Reading::Document | Reading::Empty => {}
+            }
+            Ok(description)
         })
     }
 
@@ -233,7 +240,7 @@ impl TextSource for DataFiles {
         self.records(&mut |record| match record {
             Record::Text(text) => sink(&text),
             Record::Chat(chat) => {
-                let turns: Vec<&str> = chat.messages.iter().map(|turn| &*turn.content).collect();
+                let turns: Vec<&str> = chat.messages().iter().map(Message::content).collect();
                 sink(&turns.join("\n"))
             }
             Record::Tokens(_) => Err(Error::data(

@@ -152,7 +152,7 @@ fn chats_are_found_and_keep_tools_that_come_late() {
         ("b.csv", "id,instruction,output\n1,Hi,Ho\n".to_owned()),
     ]);
     let found = records(&open(&folder)).unwrap();
-    assert!(matches!(&found[300], Record::Chat(chat) if chat.tools.len() == 1));
+    assert!(matches!(&found[300], Record::Chat(chat) if chat.tools().len() == 1));
     assert_eq!((found.len(), &found[301]), (302, &found[0]));
 
     let pair = json!({"chosen": turns, "rejected": []}).to_string();
