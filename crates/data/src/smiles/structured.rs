@@ -17,10 +17,11 @@ pub(super) fn read(
     skipped: &mut Skipped,
 ) -> Result<u64> {
     let is_named = |columns: &Columns| matches!(by_name(columns, wanted), Ok(Some(_)));
-    let Some(table) = Table::open(input, format, None, &is_named)? else {
+    let Some(mut table) = Table::open(input, format, None, &is_named)? else {
         skipped.count("empty files");
         return Ok(0);
     };
+    table.single_out(wanted);
     let columns = table.columns();
     let name = by_name(columns, wanted)
         .and_then(|name| name.map_or_else(|| columns.only_text(), Ok))

@@ -179,9 +179,10 @@ impl DataFiles {
             Some(wanted) => columns.has(wanted),
             None => is_known(columns),
         };
-        let Some(table) = Table::open(input, format, self.encoding, &is_named)? else {
+        let Some(mut table) = Table::open(input, format, self.encoding, &is_named)? else {
             return Ok((format, Reading::Empty));
         };
+        table.single_out(wanted);
         let selection = Selection::choose(table.columns(), wanted)
             .map_err(|error| error.context(input.path().display()))?;
         Ok((format, Reading::Table(Box::new(table), selection)))

@@ -15,12 +15,13 @@ use tempfile::NamedTempFile;
 pub(crate) const COMPRESSED: [&str; 4] = [".gz", ".gzip", ".zst", ".zstd"];
 /// The window of `zstd --long=31`, with which large dumps are published.
 const ZSTD_LONG_WINDOW: u32 = if usize::BITS < 64 { 30 } else { 31 };
-const NOT_TEXT: [(&[u8], &str); 7] = [
+const NOT_TEXT: [(&[u8], &str); 8] = [
     (b"\xfd7zXZ", "compressed with xz; unpack it, or use gzip or zstd"),
     (b"BZh", "compressed with bzip2; unpack it, or use gzip or zstd"),
     (b"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or save it as CSV"),
     (b"PAR1\x15", "a Parquet file inside gzip or zstd; unpack it"),
     (b"ARROW1\0", "an Arrow file inside gzip or zstd; unpack it"),
+    (b"FEA1\0", "a Feather file of version 1; save it as version 2, or as Parquet"),
     (b"\xff\xfe\0\0", "UTF-32 text; save it as UTF-8"),
     (b"version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"),
 ];

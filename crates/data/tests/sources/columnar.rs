@@ -5,16 +5,17 @@ use std::sync::Arc;
 use arrow_array::builder::{ListBuilder, StringBuilder, StructBuilder};
 use arrow_array::types::Int8Type;
 use arrow_array::{
-    ArrayRef, BinaryArray, DictionaryArray, Int32Array, LargeStringArray, RecordBatch, StringArray,
-    StringViewArray,
+    ArrayRef, BinaryArray, Date32Array, Decimal128Array, DictionaryArray, FixedSizeBinaryArray,
+    Int32Array, LargeStringArray, RecordBatch, StringArray, StringViewArray, StructArray,
 };
 use arrow_ipc::writer::{FileWriter, StreamWriter};
 use arrow_schema::{DataType, Field};
-use emberloom_data::chat::{Conversation, Message};
+use emberloom_data::chat::{Conversation, Message, ToolCall};
 use emberloom_data::smiles::SmilesFiles;
 use emberloom_data::{Record, arrow60};
 use parquet::arrow::ArrowWriter;
 
+use crate::warnings::assert_warns;
 use crate::{assert_error, assert_read, folder, open, read, records, texts};
 
 fn batch(name: &str, column: ArrayRef) -> RecordBatch {
@@ -128,4 +129,63 @@ fn batches_must_agree_in_their_columns_but_not_in_their_nulls() {
     let reader = arrow_array::RecordBatchIterator::new(batches.map(Ok), schema);
     assert_error(arrow60::from_reader(reader), &["batch 2", "\"body\""]);
     assert_error(arrow60::from_batches([]), &["batches is empty"]);
+}
+
+fn one(text: &str) -> ArrayRef {
+    Arc::new(StringArray::from(vec![text]))
+}
+
+#[test]
+fn a_stream_must_end_where_its_file_does() {
+    let [.., (name, bytes)] = saved(&strings("text", &["a"]));
+    assert_error(read(name, bytes.repeat(2), None), &["c.arrow", "more follows"]);
+    assert_read(assert_warns(&[], || read(name, &bytes, None)), &["a"], "nothing");
+    let unmarked = || read(name, &bytes[..bytes.len() - 8], None);
+    assert_read(assert_warns(&["c.arrow has no end marker"], unmarked), &["a"], "nothing");
+    assert_error(read("a.feather", b"FEA1\0\0\0\0", None), &["version 1"]);
+}
+
+#[test]
+fn dates_and_decimals_are_read_as_they_are_written() {
+    let decimal = Decimal128Array::from(vec![150]).with_precision_and_scale(5, 2).unwrap();
+    let answers: [(ArrayRef, _); 2] = [
+        (Arc::new(decimal), "q\n1.50"),
+        (Arc::new(Date32Array::from(vec![18263])), "q\n2020-01-02"),
+    ];
+    for (answer, expected) in answers {
+        let batch = RecordBatch::try_from_iter([("question", one("q")), ("answer", answer)]);
+        for (name, bytes) in saved(&batch.unwrap()) {
+            assert_read(read(name, bytes, None), &[expected], "nothing");
+        }
+    }
+}
+
+#[test]
+fn uuids_and_a_frames_index_are_not_text() {
+    let uuids = Arc::new(FixedSizeBinaryArray::try_from_iter([[0xff; 16]].into_iter()).unwrap());
+    let columns = [("key", uuids as ArrayRef), ("body", one("a")), ("__index_level_0__", one("x"))];
+    for (name, bytes) in saved(&RecordBatch::try_from_iter(columns).unwrap()) {
+        assert_read(read(name, bytes, None), &["a"], "nothing");
+    }
+}
+
+#[test]
+fn a_number_tells_apart_two_columns_of_one_name() {
+    let batch = RecordBatch::try_from_iter([("text", one("a")), ("text", one("b"))]).unwrap();
+    for (name, bytes) in [("a.csv", b"text,text\na,b\n".to_vec()), saved(&batch)[2].clone()] {
+        assert_read(read(name, &bytes, Some("1")), &["a"], "nothing");
+        assert_read(read(name, &bytes, Some("2")), &["b"], "nothing");
+    }
+}
+
+#[test]
+fn a_tool_call_does_not_get_the_arguments_of_other_tools() {
+    let object = |fields: Vec<(&str, ArrayRef)>| Arc::new(StructArray::try_from(fields).unwrap());
+    let arguments = object(vec![("x", one("1")), ("y", Arc::new(StringArray::new_null(1)))]);
+    let call = object(vec![("name", one("f")), ("arguments", arguments)]);
+    let turn = object(vec![("role", one("assistant")), ("tool_calls", call)]);
+    let call = ToolCall::new("f", serde_json::json!({"x": "1"}));
+    let expected = Conversation::new([Message::assistant("").with_tool_call(call)]);
+    let files = arrow60::from_batches([batch("messages", turn)]).unwrap();
+    assert_eq!(records(&files).unwrap(), [Record::Chat(expected)]);
 }

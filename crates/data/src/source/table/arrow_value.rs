@@ -1,7 +1,10 @@
 //! Turns one Arrow value into JSON.
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float16Type, Float32Type, Float64Type};
+use arrow_array::types::{
+    Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType, Float16Type,
+    Float32Type, Float64Type,
+};
 use arrow_array::{
     Array, downcast_dictionary_array, downcast_integer_array, downcast_run_array,
     downcast_temporal_array,
@@ -18,6 +21,8 @@ pub(super) fn kind(data_type: &DataType) -> Kind {
     match data_type {
         Null => Kind::Empty,
         Utf8 | LargeUtf8 | Utf8View => Kind::Text,
+        // A UUID.
+        FixedSizeBinary(16) => Kind::Other,
         // Older programs store text without marking it so.
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Kind::Text,
         List(item)
@@ -40,7 +45,9 @@ pub(super) fn kind(data_type: &DataType) -> Kind {
     }
 }
 
-/// The value in `row` of an array that is inside `depth` others. Times become their raw numbers.
+/// The value in `row` of an array that is inside `depth` others.
+///
+/// A column of dates or times gives text. Those inside a value become their raw numbers.
 pub(super) fn to_json(array: &dyn Array, row: usize, depth: usize) -> Result<Value> {
     if depth > MAX_DEPTH {
         return Err(Error::data(format!("the record nests deeper than the limit of {MAX_DEPTH}")));
@@ -56,6 +63,10 @@ pub(super) fn to_json(array: &dyn Array, row: usize, depth: usize) -> Result<Val
         DataType::Float16 => Ok(array.as_primitive::<Float16Type>().value(row).to_f64().into()),
         DataType::Float32 => Ok(array.as_primitive::<Float32Type>().value(row).into()),
         DataType::Float64 => Ok(array.as_primitive::<Float64Type>().value(row).into()),
+        DataType::Decimal32(..) => decimal::<Decimal32Type>(array, row),
+        DataType::Decimal64(..) => decimal::<Decimal64Type>(array, row),
+        DataType::Decimal128(..) => decimal::<Decimal128Type>(array, row),
+        DataType::Decimal256(..) => decimal::<Decimal256Type>(array, row),
         DataType::Utf8 => text(array.as_string::<i32>().value(row)),
         DataType::LargeUtf8 => text(array.as_string::<i64>().value(row)),
         DataType::Utf8View => text(array.as_string_view().value(row)),
@@ -70,7 +81,10 @@ pub(super) fn to_json(array: &dyn Array, row: usize, depth: usize) -> Result<Val
         DataType::FixedSizeList(..) => list(&array.as_fixed_size_list().value(row)),
         DataType::Struct(fields) => {
             let columns = fields.iter().zip(array.as_struct().columns());
-            columns.map(|(field, column)| Ok((field.name().clone(), inner(column, row)?))).collect()
+            // A struct has the keys of all rows, so a tool call would get those of every other tool.
+            let values =
+                columns.map(|(field, column)| Ok((field.name().clone(), inner(column, row)?)));
+            values.filter(|value| !matches!(value, Ok((_, Value::Null)))).collect()
         }
         DataType::Map(..) => {
             let entries = array.as_map().value(row);
@@ -93,11 +107,25 @@ pub(super) fn to_json(array: &dyn Array, row: usize, depth: usize) -> Result<Val
             array => Ok(array.value(row).into()),
             other => Err(unsupported(other)),
         ),
-        _ => downcast_temporal_array!(
-            array => Ok(array.value(row).into()),
+        temporal => downcast_temporal_array!(
+            array => {
+                let text = match temporal {
+                    _ if depth > 0 => None,
+                    DataType::Date32 | DataType::Date64 => {
+                        array.value_as_date(row).map(|date| date.to_string())
+                    }
+                    DataType::Timestamp(..) => array.value_as_datetime(row).map(|at| at.to_string()),
+                    _ => array.value_as_time(row).map(|time| time.to_string()),
+                };
+                Ok(text.map_or_else(|| array.value(row).into(), Value::String))
+            },
             other => Err(unsupported(other)),
         ),
     }
+}
+
+fn decimal<T: DecimalType>(array: &dyn Array, row: usize) -> Result<Value> {
+    text(&array.as_primitive::<T>().value_as_string(row))
 }
 
 fn text(text: &str) -> Result<Value> {

@@ -5,12 +5,13 @@ use std::fs::File;
 use std::io::{Read, Seek};
 
 use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_ipc::reader::{FileReader, StreamReader};
+use arrow_ipc::reader::FileReader;
 use arrow_schema::{ArrowError, Schema};
 use emberloom_core::{Error, Result, unwind};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
+use super::arrow_stream::ArrowStream;
 use super::{Columns, Fields, RowSink, arrow_value};
 use crate::source::{Input, Skipped};
 
@@ -66,7 +67,7 @@ fn open_arrow(input: &Input, needed: Option<Vec<usize>>) -> Result<Box<dyn Recor
         file.rewind()?;
         Ok(match &magic {
             b"ARROW1" => Box::new(FileReader::try_new_buffered(file, needed)?),
-            _ => Box::new(StreamReader::try_new_buffered(stream, needed)?),
+            _ => Box::new(ArrowStream::new(input.path(), stream, needed)?),
         })
     });
     reader.map_err(|error| error.context(input.path().display()))

@@ -106,7 +106,8 @@ impl Columns {
 
 fn is_id(name: &str) -> bool {
     let name = fold(name);
-    name == "id" || name.ends_with("_id")
+    // The last is the index of a pandas frame.
+    name == "id" || name.ends_with("_id") || name.starts_with("__index_level_")
 }
 
 fn fold(name: &str) -> String {

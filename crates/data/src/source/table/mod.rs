@@ -1,5 +1,6 @@
 //! Files of rows with named columns, behind one interface.
 
+mod arrow_stream;
 mod arrow_value;
 mod columnar;
 mod columns;
@@ -69,6 +70,18 @@ impl<'a> Table<'a> {
 
     pub(crate) fn columns(&self) -> &Columns {
         &self.columns
+    }
+
+    /// Makes a column that is `wanted` by its number the only one of its name.
+    pub(crate) fn single_out(&mut self, wanted: Option<&str>) {
+        let number = wanted.and_then(|wanted| wanted.parse::<usize>().ok());
+        let name = number.and_then(|number| self.columns.0.get(number.checked_sub(1)?));
+        let Some((name, _)) = name.cloned() else { return };
+        for (place, (other, _)) in (1..).zip(&mut self.columns.0) {
+            if *other == name && Some(place) != number {
+                *other = format!("{name} ({place})");
+            }
+        }
     }
 
     /// Calls `sink` on each row, with at least the `needed` columns that it has. An error from
