@@ -101,6 +101,12 @@ fn by_names<'a>(candidates: &[Candidate<'a>], split: &str) -> Result<Vec<&'a Rem
     if files.is_empty() {
         return Err(no_such_split(split, labelled.iter().map(|&(name, _)| name)));
     }
+    let known: HashSet<&str> = labelled.iter().map(|(_, file)| file.path.as_str()).collect();
+    let mut others = candidates.iter().filter(|(_, file)| !known.contains(file.path.as_str()));
+    if let Some((path, _)) = others.next() {
+        let count = 1 + others.count();
+        tracing::warn!("left out {count} data files that belong to no split, such as {path}");
+    }
     Ok(files)
 }
 

@@ -55,6 +55,7 @@ pub(crate) struct Server {
 impl Server {
     /// Each file holds its own path. Those that end in `.parquet` lie on the storage server.
     pub(crate) fn with(paths: &[&str]) -> Self {
+        crate::warnings::listen();
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [hub, storage] =
             listeners.each_ref().map(|l| format!("http://{}", l.local_addr().unwrap()));

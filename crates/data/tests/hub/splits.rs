@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::server::Server;
+use crate::warnings::assert_warns;
 use crate::{ID, SHARD, contents, refused};
 
 #[test]
@@ -122,4 +123,14 @@ fn notes_are_left_out_unless_the_card_names_them() {
     let server = Server::with(&["a.json", "metadata.json", "stats.json"]);
     server.state().configs = json!([{"data_files": ["metadata.json", "*.json"]}]);
     assert_eq!(contents(server.hub().dataset_files(ID)), ["metadata.json", "a.json"]);
+}
+
+#[test]
+fn files_of_no_split_are_not_left_out_in_silence() {
+    let server = Server::with(&["train.csv", "test.csv", "extra.csv"]);
+    let warning = "left out 1 data files that belong to no split, such as extra.csv";
+    assert_eq!(
+        contents(assert_warns(&[warning], || server.hub().dataset_files(ID))),
+        ["train.csv"]
+    );
 }
