@@ -10,7 +10,7 @@ use chat_support::{Records, TOOLS};
 use emberloom_core::Dataset;
 use emberloom_data::chat::{Conversation, Message, ToolCall};
 use emberloom_data::{DataFiles, HfTokenizer, Record, RecordSource, TokenCache};
-use serde_json::{Value, json};
+use serde_json::json;
 
 const FILES: [(&str, &str, usize); 6] = [
     ("alpaca_rasbt.json", "Alpaca", 1100),

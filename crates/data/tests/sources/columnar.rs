@@ -6,7 +6,8 @@ use arrow_array::builder::{ListBuilder, StringBuilder, StructBuilder};
 use arrow_array::types::Int8Type;
 use arrow_array::{
     ArrayRef, BinaryArray, Date32Array, Decimal128Array, DictionaryArray, FixedSizeBinaryArray,
-    Int32Array, LargeStringArray, RecordBatch, StringArray, StringViewArray, StructArray,
+    Float32Array, Int32Array, LargeStringArray, RecordBatch, StringArray, StringViewArray,
+    StructArray,
 };
 use arrow_ipc::writer::{FileWriter, StreamWriter};
 use arrow_schema::{DataType, Field};
@@ -148,8 +149,9 @@ fn a_stream_must_end_where_its_file_does() {
 #[test]
 fn dates_and_decimals_are_read_as_they_are_written() {
     let decimal = Decimal128Array::from(vec![150]).with_precision_and_scale(5, 2).unwrap();
-    let answers: [(ArrayRef, _); 2] = [
+    let answers: [(ArrayRef, _); 3] = [
         (Arc::new(decimal), "q\n1.50"),
+        (Arc::new(Float32Array::from(vec![0.1])), "q\n0.1"),
         (Arc::new(Date32Array::from(vec![18263])), "q\n2020-01-02"),
     ];
     for (answer, expected) in answers {
@@ -173,8 +175,8 @@ fn uuids_and_a_frames_index_are_not_text() {
 fn a_number_tells_apart_two_columns_of_one_name() {
     let batch = RecordBatch::try_from_iter([("text", one("a")), ("text", one("b"))]).unwrap();
     for (name, bytes) in [("a.csv", b"text,text\na,b\n".to_vec()), saved(&batch)[2].clone()] {
-        assert_read(read(name, &bytes, Some("1")), &["a"], "nothing");
-        assert_read(read(name, &bytes, Some("2")), &["b"], "nothing");
+        assert_eq!(read(name, &bytes, Some("1")).unwrap().0, ["a"]);
+        assert_eq!(read(name, &bytes, Some("2")).unwrap().0, ["b"]);
     }
 }
 
@@ -188,4 +190,11 @@ fn a_tool_call_does_not_get_the_arguments_of_other_tools() {
     let expected = Conversation::new([Message::assistant("").with_tool_call(call)]);
     let files = arrow60::from_batches([batch("messages", turn)]).unwrap();
     assert_eq!(records(&files).unwrap(), [Record::Chat(expected)]);
+}
+
+#[test]
+fn a_shard_without_columns_is_an_empty_file() {
+    let empty = RecordBatch::new_empty(Arc::new(arrow_schema::Schema::empty()));
+    let folder = folder(&[saved(&strings("text", &["a"]))[0].clone(), saved(&empty)[2].clone()]);
+    assert_read(texts(&open(&folder)), &["a"], "empty files: 1");
 }

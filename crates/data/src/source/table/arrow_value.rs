@@ -61,6 +61,11 @@ pub(super) fn to_json(array: &dyn Array, row: usize, depth: usize) -> Result<Val
         DataType::Null => Ok(Value::Null),
         DataType::Boolean => Ok(array.as_boolean().value(row).into()),
         DataType::Float16 => Ok(array.as_primitive::<Float16Type>().value(row).to_f64().into()),
+        // As an answer, 0.1 must not become 0.10000000149011612.
+        DataType::Float32 if depth == 0 => {
+            let shortest = array.as_primitive::<Float32Type>().value(row).to_string();
+            Ok(shortest.parse::<f64>().ok().into())
+        }
         DataType::Float32 => Ok(array.as_primitive::<Float32Type>().value(row).into()),
         DataType::Float64 => Ok(array.as_primitive::<Float64Type>().value(row).into()),
         DataType::Decimal32(..) => decimal::<Decimal32Type>(array, row),

@@ -29,13 +29,13 @@ pub(super) fn wrapper(
     Wrapper::find(&mut values, is_named).map_err(|error| input.error_at(values.line(), error))
 }
 
-/// The keys of the first rows, or `None` if there are no rows.
+/// The keys of the first rows, which are none if there are no rows.
 pub(super) fn columns(
     input: &Input,
     encoding: Option<&'static Encoding>,
     wrapper: Option<Wrapper>,
     is_named: &dyn Fn(&Columns) -> bool,
-) -> Result<Option<Columns>> {
+) -> Result<Columns> {
     let mut values = open(input, encoding, wrapper, Charset::quiet())?;
     let (mut columns, mut indices) = (Columns::default(), HashMap::new());
     let (mut rows, mut bytes) = (0usize, 0);
@@ -55,7 +55,7 @@ pub(super) fn columns(
             break;
         }
     }
-    Ok(Some(columns).filter(|columns| !columns.0.is_empty()))
+    Ok(columns)
 }
 
 pub(super) fn read(

@@ -57,14 +57,14 @@ impl<'a> Table<'a> {
             FileFormat::Arrow => Some((columnar::arrow_columns(input)?, Layout::Arrow)),
             FileFormat::Json => {
                 let wrapper = json::wrapper(input, encoding, is_named)?;
-                json::columns(input, encoding, wrapper, is_named)?
-                    .map(|columns| (columns, Layout::Json(wrapper)))
+                Some((json::columns(input, encoding, wrapper, is_named)?, Layout::Json(wrapper)))
             }
             FileFormat::Csv | FileFormat::Lines | FileFormat::Document | FileFormat::Megatron => {
                 csv::find(input, encoding, is_named)?
                     .map(|(columns, layout)| (columns, Layout::Csv(layout)))
             }
         };
+        let found = found.filter(|(columns, _)| !columns.0.is_empty());
         Ok(found.map(|(columns, layout)| Self { input, encoding, columns, layout }))
     }
 
