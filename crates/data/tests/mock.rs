@@ -166,3 +166,8 @@ fn a_damaged_file_of_lengths_names_its_line() {
     assert_fails(read("prompt_len,answer_len\n1,2\n"), "\"prompt_len\", \"answer_len\"");
     assert_fails(read("length\n"), "holds no lengths");
 }
+
+#[test]
+fn a_total_is_not_taken_for_a_length() {
+    assert_fails(read("id,length\n1,50\n2,7\nTotal,57\n"), "line 4: it is a total");
+}

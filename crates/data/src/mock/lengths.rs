@@ -47,6 +47,11 @@ fn parse(text: &str) -> Result<Vec<usize>> {
         if cells.len() != width {
             return Err(refuse(format!("it has {} cells, and not {width}", cells.len())));
         }
+        let is_total =
+            |cell: &String| ["total", "sum"].iter().any(|it| cell.eq_ignore_ascii_case(it));
+        if cells.iter().any(is_total) {
+            return Err(refuse("it is a total, and not a sample; remove it".to_owned()));
+        }
         for cell in &cells[columns.clone()] {
             lengths
                 .push(length(cell).ok_or_else(|| refuse(format!("`{cell:.40}` is not a length")))?);
