@@ -63,3 +63,15 @@ fn a_sample_that_the_model_cannot_take_is_named() {
     assert_error(logits(vec![1; 25]), &["maximum length is 24", "25 tokens"]);
     assert_error(logits(vec![1, 11]), &["an id is 11", "11 rows"]);
 }
+
+#[test]
+fn a_sample_that_the_model_cannot_hold_is_refused_before_the_first_step() {
+    let mut rows = samples(50, 0);
+    rows.push(vec![1; LONGEST + 1].into());
+    let loader = Loader::new(measured(rows), PackingCollator, Budget::Tokens(64));
+    let folder = TempDir::new().unwrap();
+    let run = folder.path().join("run");
+    let learner = Learner::new(tiny_gpt(), CausalLm, loader, steps(1));
+    assert_error(learner.run(&run), &["maximum length is 24", "item 50 has 25 tokens"]);
+    assert!(!run.exists());
+}

@@ -14,6 +14,14 @@ pub trait Objective<Model> {
     /// depend on how the step was divided.
     fn loss(&self, model: &Model, batch: &Self::Batch, step: &StepContext) -> Result<LossSum>;
 
+    /// The most tokens that a sample may have, if there is such a limit.
+    ///
+    /// A dataset that gives a longer length is refused before the first step.
+    fn max_length(&self, model: &Model) -> Option<usize> {
+        let _ = model;
+        None
+    }
+
     /// Whatever shapes the loss and cannot be told from the weights, such as the number of heads.
     ///
     /// A run refuses to resume if it differs.

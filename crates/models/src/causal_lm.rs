@@ -23,6 +23,10 @@ impl<M: LanguageModel> Objective<M> for CausalLm {
         Ok(LossSum::new(loss, targets as f64))
     }
 
+    fn max_length(&self, model: &M) -> Option<usize> {
+        Some(model.max_length())
+    }
+
     fn settings(&self, model: &M) -> Settings {
         model.settings().with("objective", "causal_lm")
     }

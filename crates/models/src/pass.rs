@@ -42,7 +42,7 @@ impl<'a> Pass<'a> {
         let spans = batch.spans();
         if spans.longest() > max_length {
             let problem = format!(
-                "a sample has {} tokens; raise it, or use `Subset::up_to_length`",
+                "a sample has {} tokens; raise it, or cut samples with `Limited`",
                 spans.longest()
             );
             return Err(Error::setting("the model's maximum length", max_length, problem));

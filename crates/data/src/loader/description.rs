@@ -1,4 +1,4 @@
-use emberloom_core::{Collator, Dataset, Fingerprint, Seed, Settings};
+use emberloom_core::{Collator, Dataset, Error, Fingerprint, Result, Seed, Settings};
 
 use super::{Budget, Loader};
 
@@ -23,6 +23,19 @@ pub struct LoaderDescription {
 }
 
 impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
+    /// Checks that the dataset gives no length over a model's `limit`.
+    #[doc(hidden)]
+    pub fn check_max_length(&self, limit: usize) -> Result<()> {
+        let mut lengths =
+            (0..self.dataset.len()).map_while(|at| Some((at, self.dataset.length(at)?)));
+        let Some((index, length)) = lengths.find(|&(_, length)| length > limit) else {
+            return Ok(());
+        };
+        let problem =
+            format!("item {index} has {length} tokens; raise it, or cut samples with `Limited`");
+        Err(Error::setting("the model's maximum length", limit, problem))
+    }
+
     #[doc(hidden)]
     pub fn describe(&self) -> LoaderDescription {
         let (len, sampler) = (self.dataset.len(), self.order());

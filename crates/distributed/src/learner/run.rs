@@ -54,10 +54,11 @@ where
             notes,
         } = learner;
         let settings = settings.resolve()?;
-        loader.check()?;
+        let max_length = objective.max_length(&model);
+        check(&loader, max_length)?;
         validation
             .iter()
-            .try_for_each(Loader::check)
+            .try_for_each(|loader| check(loader, max_length))
             .map_err(|error| error.context("the validation set"))?;
         let data = loader.describe();
         let mut trainee = Trainee::new(model, objective, optimizer, communicator, data.seed)?;
@@ -272,6 +273,14 @@ where
         }
         error
     }
+}
+
+fn check<D: Dataset, C: Collator<D::Item>>(
+    loader: &Loader<D, C>,
+    max_length: Option<usize>,
+) -> Result<()> {
+    loader.check()?;
+    max_length.map_or(Ok(()), |limit| loader.check_max_length(limit))
 }
 
 fn sampler_ended(position: u64) -> Error {
