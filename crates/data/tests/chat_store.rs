@@ -134,3 +134,19 @@ proptest! {
         prop_assert_eq!(samples(&build(records, &tokenizer).unwrap()), expected);
     }
 }
+
+#[test]
+fn a_store_tells_what_is_trained_without_loading() {
+    let (text, chat) = (Record::Text("abc".into()), chat("q", Message::assistant("a")));
+    for records in [vec![text.clone()], vec![text, chat]] {
+        let store = build(records, &tokenizer()).unwrap();
+        for (index, sample) in samples(&store).iter().enumerate() {
+            for (start, end) in
+                (0..=sample.len()).flat_map(|end| (0..=end).map(move |at| (at, end)))
+            {
+                let expected = (start..end).any(|at| sample.is_trained(at));
+                assert_eq!(store.any_trained(index, start..end), Some(expected));
+            }
+        }
+    }
+}

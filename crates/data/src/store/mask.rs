@@ -5,7 +5,11 @@ use std::io::{self, BufWriter, Read, Seek, Write};
 use std::ops::Range;
 
 pub(super) fn read(bits: &[u8], tokens: Range<usize>) -> Vec<bool> {
-    tokens.map(|token| bits[token / 8] & (1 << (token % 8)) != 0).collect()
+    tokens.map(|token| is_set(bits, token)).collect()
+}
+
+pub(super) fn is_set(bits: &[u8], token: usize) -> bool {
+    bits[token / 8] & (1 << (token % 8)) != 0
 }
 
 /// Gathers the bits in a scratch file. It writes none as long as all are set.

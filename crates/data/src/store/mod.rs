@@ -132,6 +132,12 @@ impl Dataset for TokenStore {
         self.range(index).map(|range| range.len())
     }
 
+    fn any_trained(&self, index: usize, tokens: Range<usize>) -> Option<bool> {
+        let start = self.range(index)?.start;
+        let mut tokens = start + tokens.start..start + tokens.end;
+        Some(tokens.any(|token| !self.summary.masked || mask::is_set(self.sections().2, token)))
+    }
+
     fn fingerprint(&self) -> Option<Fingerprint> {
         Some(self.summary.fingerprint)
     }
