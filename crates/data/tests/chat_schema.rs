@@ -143,3 +143,34 @@ fn columns_are_neither_joined_nor_lost() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn turns_that_an_answer_repeats_are_read_once() {
+    let whole = [
+        Message::system("s"),
+        Message::user("p"),
+        Message::assistant("b"),
+        Message::user("q"),
+        Message::assistant("a"),
+    ];
+    for column in ["messages", "prompt"] {
+        for (prompt, answer) in [(0, 0), (0, 1), (1, 0), (0, 3), (0, 4)] {
+            let row = json!({column: whole[prompt..4], "response": whole[answer..]});
+            assert_eq!(messages(row), whole, "{column} from {prompt}, answer from {answer}");
+        }
+        let other = [Message::system("t"), Message::assistant("a")];
+        let error = read(json!({column: whole[..4], "response": other})).unwrap_err();
+        assert!(error.to_string().contains("different system prompts"), "{error}");
+    }
+}
+
+#[test]
+fn an_answer_follows_an_empty_turn() {
+    for turns in [
+        vec![Message::user("q"), Message::assistant("b"), Message::tool("")],
+        vec![Message::system("s"), Message::user("")],
+    ] {
+        let found = messages(json!({"messages": turns, "response": "a"}));
+        assert_eq!(found, [turns, vec![Message::assistant("a")]].concat());
+    }
+}

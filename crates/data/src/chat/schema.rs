@@ -125,20 +125,33 @@ impl ChatSchema {
 
 /// Adds the row's answer, if the turns end in wait for one.
 fn answered(mut messages: Vec<Message>, row: &Map<String, Value>) -> Result<Vec<Message>> {
-    let Some(last) = messages.iter().rposition(|turn| !turn.is_blank()) else {
-        return Ok(messages);
-    };
-    if messages[last].role == "assistant" {
+    // A tool may have nothing to say, and is answered all the same.
+    let last = messages.iter().rfind(|turn| !turn.is_blank() || turn.role == "tool");
+    if last.is_none_or(|turn| turn.role == "assistant") {
         return Ok(messages);
     }
     let answer = column(row, OUTPUT, |value| side(value, "assistant"))?;
-    if !answer.iter().all(Message::is_blank) {
-        messages.truncate(last + 1);
-        // The column may hold the whole chat again.
-        let repeated = if answer.starts_with(&messages) { messages.len() } else { 0 };
-        messages.extend(answer.into_iter().skip(repeated));
+    if answer.iter().all(Message::is_blank) {
+        return Ok(messages);
     }
-    Ok(messages)
+    while messages.pop_if(|turn| turn.role == "assistant" && turn.is_blank()).is_some() {}
+    join(messages, answer)
+}
+
+/// The turns of `prompt` and then those of `answer`, which may repeat the last of them, or all.
+fn join(mut prompt: Vec<Message>, mut answer: Vec<Message>) -> Result<Vec<Message>> {
+    let start = |turns: &[Message]| turns.iter().take_while(|turn| turn.role == "system").count();
+    let system: Vec<_> = answer.drain(..start(&answer)).collect();
+    if start(&prompt) == 0 {
+        prompt.splice(..0, system);
+    } else if !system.iter().all(|turn| turn.is_blank() || prompt.contains(turn)) {
+        return Err(Error::data(
+            "the prompt and the answer hold different system prompts; remove one",
+        ));
+    }
+    let repeated = (0..=answer.len()).rfind(|&count| prompt.ends_with(&answer[..count]));
+    prompt.extend(answer.drain(repeated.unwrap_or(0)..));
+    Ok(prompt)
 }
 
 /// Adds the row's system prompt and tools. `None` if all of the turns are empty.
@@ -188,10 +201,9 @@ fn prompt(row: &Map<String, Value>) -> Result<Vec<Message>> {
 }
 
 fn alpaca(row: &Map<String, Value>) -> Result<Vec<Message>> {
-    let mut messages = prompt(row)?;
+    let prompt = prompt(row)?;
     let answer = column(row, OUTPUT, |value| side(value, "assistant"))?;
-    messages.extend(if answer.is_empty() { vec![Message::assistant("")] } else { answer });
-    Ok(messages)
+    join(prompt, if answer.is_empty() { vec![Message::assistant("")] } else { answer })
 }
 
 /// Fails if one of the synonyms `names` holds text that the one which is read lacks.
