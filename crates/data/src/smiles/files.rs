@@ -11,7 +11,7 @@ use crate::{Skipped, TextSource};
 pub(crate) const EXTENSIONS: [&str; 10] =
     ["smi", "smiles", "txt", "csv", "tsv", "jsonl", "ndjson", "parquet", "arrow", "feather"];
 /// Raise it when the same file would give other records, so that cached tokens are made again.
-const READER_VERSION: u64 = 3;
+const READER_VERSION: u64 = 4;
 pub(super) const NO_MOLECULE: &str = "rows without a molecule";
 
 /// The molecules in `.smi`, `.txt`, `.csv`, `.tsv` and JSON files, each plain, gzip or zstd, and
@@ -148,13 +148,14 @@ fn classify<'a>(row: &'a Row, column: &Column) -> Result<Content<'a>> {
     if !cell.is_ascii() && cell.contains(char::REPLACEMENT_CHARACTER) {
         return Err(Error::data("the molecule is not valid UTF-8"));
     }
-    let text = cell.trim();
+    // Files that were joined side by side keep their byte-order marks.
+    let text = cell.trim_start_matches('\u{feff}').trim();
     if text.contains('\n') {
         return Err(Error::data("the molecule runs over several lines; a quote may be missing"));
     }
     if let Dialect::Separated(separator) = column.dialect
         && row.text.contains('\n')
-        && row.cells().any(|cell| hides_rows(cell, separator.into(), column.index))
+        && hides_rows(row, separator.into(), column.index)
     {
         return Err(Error::data("a quoted cell runs over other rows; a quote may be missing"));
     }
@@ -184,10 +185,13 @@ pub(super) fn checked(text: &str) -> Result<Option<&str>> {
     Ok(Some(text).filter(|text| !is_missing(text)))
 }
 
-/// Whether a later line of `cell` is a row with a molecule, as when two stray quotes pair up.
-fn hides_rows(cell: &str, separator: char, column: usize) -> bool {
-    cell.lines().skip(1).filter(|line| line.contains(separator)).any(|line| {
+/// Whether a line inside quotes is a row with a molecule, as when two stray quotes pair up.
+fn hides_rows(row: &Row, separator: char, column: usize) -> bool {
+    let is_row = |line: &&str| {
         let cell = line.split(separator).nth(column).unwrap_or_default().trim_ascii();
-        cell.len() > 1 && is_spelled_like_smiles(cell)
-    })
+        line.contains(separator) && cell.len() > 1 && is_spelled_like_smiles(cell)
+    };
+    // Quotes before the column hide the molecule of the first line, and not that of the last.
+    row.text.lines().filter(is_row).count() > 1
+        || row.cells().any(|cell| cell.lines().skip(1).any(|line| is_row(&line)))
 }

@@ -4,6 +4,7 @@ mod columnar;
 mod corpus;
 mod doubts;
 mod folders;
+mod molecules;
 mod real_data;
 mod schemas;
 mod spool;
