@@ -48,6 +48,23 @@ fn a_record_with_a_list_is_not_taken_for_a_wrapper() {
 }
 
 #[test]
+fn a_list_is_unwrapped_only_where_it_is_clearly_the_records() {
+    let authors = r#"{"authors": [{"name": "Ann"}], "data": ["first", "second"]}"#;
+    assert_error(read("a.json", authors, None), &["\"authors\", \"data\""]);
+    let licensed = r#"{"code": "def f(): pass", "licenses": [{"name": "MIT"}]}"#;
+    assert_error(read("a.jsonl", licensed, None), &["more inside \"licenses\""]);
+    assert_error(read("a.json", r#"{"version": "1.0", "data": []}"#, None), &["no records"]);
+
+    let beside = "keys beside the list of records: 1";
+    assert_read(read("a.json", r#"{"v": "1", "data": [{"body": "a"}]}"#, None), &["a"], beside);
+    assert_read(read("a.json", r#"{"poems": [{"body": "a"}], "v": 1}"#, None), &["a"], beside);
+    let content = r#"{"content": [{"text": "a"}, {"text": "b"}], "v": "1"}"#;
+    assert_read(read("a.json", content, None), &["a", "b"], beside);
+    let chats = r#"{"conversations": [{"messages": [{"role": "user", "content": "q"}]}]}"#;
+    assert_read(read("a.json", chats, None), &["q"], "nothing");
+}
+
+#[test]
 fn rows_of_every_schema_load_wherever_they_are() {
     let rows = [
         (json!({"text": "t"}), "t"),

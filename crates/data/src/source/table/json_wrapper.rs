@@ -7,11 +7,13 @@ use std::io::{self, BufRead};
 use serde_json::Value;
 
 use super::json_values::JsonValues;
-use super::{Columns, Kind};
+use super::{Columns, Fields, Kind};
 use crate::source::charset::invalid;
 
 /// An object with more members than this is no wrapper.
 const MAX_MEMBERS: usize = 1000;
+/// Names that say of a list that it holds the records.
+const USUAL_NAMES: [&str; 6] = ["data", "rows", "records", "items", "examples", "train"];
 
 #[derive(Clone, Copy)]
 pub(super) struct Wrapper {
@@ -22,27 +24,52 @@ pub(super) struct Wrapper {
 }
 
 impl Wrapper {
-    /// `None` unless the file is one object with one list of rows, and no key that `is_named` takes.
+    /// `None` unless the file is one object with one list of rows, and it is clear that the rows
+    /// are the records: `is_named` takes their keys, the list has a usual name, or no other member
+    /// has text. No other key may be one that `is_named` takes.
     pub(super) fn find(
         values: &mut JsonValues<impl BufRead>,
         is_named: &dyn Fn(&Columns) -> bool,
     ) -> io::Result<Option<Self>> {
-        let (mut keys, mut lists) = (Columns::default(), Vec::new());
+        let (mut keys, mut lists, mut has_text) = (Columns::default(), Vec::new(), false);
         let mut is_alone = || {
             if !values.pass(b'{')? {
                 return Ok(false);
             }
             while !values.pass(b'}')? {
-                keys.0.push((key(values)?, Kind::Text));
-                if is_named(&keys) || keys.0.len() > MAX_MEMBERS {
+                let (name, place) = (key(values)?, keys.0.len());
+                let is_usual = USUAL_NAMES.contains(&&*name.to_lowercase());
+                keys.0.push((name, Kind::Text));
+                let is_a_column = is_named(&keys);
+                if place == MAX_MEMBERS || is_a_column && values.peek()? != Some(b'[') {
                     return Ok(false);
                 }
-                pass_member(values, &mut || lists.push(keys.0.len() - 1))?;
+                let mut has_named_rows = false;
+                let kind = pass_member(values, &mut |row| {
+                    has_named_rows = is_named(&Columns::of(row));
+                    if has_named_rows || !is_a_column {
+                        lists.push((place, has_named_rows || is_usual));
+                    }
+                })?;
+                if is_a_column && !has_named_rows {
+                    return Ok(false);
+                }
+                if is_a_column {
+                    // The name is spent on the list, and must not make the next key a column.
+                    keys.0[place].0.clear();
+                }
+                match kind {
+                    Some(kind) => has_text |= kind.has_text(),
+                    None if is_usual => lists.push((place, true)),
+                    None => {}
+                }
             }
             values.peek().map(|next| next.is_none())
         };
         match (is_alone(), &lists[..]) {
-            (Ok(true), &[rows_at]) => Ok(Some(Self { rows_at, others: keys.0.len() - 1 })),
+            (Ok(true), &[(rows_at, is_clear)]) if is_clear || !has_text => {
+                Ok(Some(Self { rows_at, others: keys.0.len() - 1 }))
+            }
             (Err(error), [_]) => Err(error),
             // Reading the object as a record finds any damage again.
             _ => Ok(None),
@@ -54,7 +81,7 @@ impl Wrapper {
         values.pass(b'{')?;
         for _ in 0..self.rows_at {
             key(values)?;
-            pass_member(values, &mut || {})?;
+            pass_member(values, &mut |_| {})?;
         }
         key(values)?;
         values.enter_array()
@@ -69,25 +96,35 @@ fn key(values: &mut JsonValues<impl BufRead>) -> io::Result<String> {
     }
 }
 
-/// Passes a member's value, and calls `on_rows` if it is a list that has rows.
-fn pass_member(values: &mut JsonValues<impl BufRead>, on_rows: &mut dyn FnMut()) -> io::Result<()> {
+/// Passes a member's value, and calls `on_rows` on its first row if it is a list that has rows.
+/// Returns what it holds other than rows, or `None` for an empty list.
+fn pass_member(
+    values: &mut JsonValues<impl BufRead>,
+    on_rows: &mut dyn FnMut(&Fields),
+) -> io::Result<Option<Kind>> {
     if !values.pass(b'[')? {
-        return values.value().map(drop);
+        return Ok(Some(Kind::of(&values.value()?)));
     }
-    let mut has_rows = false;
+    let (mut has_rows, mut kind) = (false, None);
     while !values.pass(b']')? {
         if has_rows {
             values.skip_value()?;
-        } else if is_row(&values.value()?) {
-            has_rows = true;
-            on_rows();
+            continue;
+        }
+        match values.value()? {
+            Value::Object(row) if !is_turn(&row) => {
+                (has_rows, kind) = (true, Some(Kind::Other));
+                on_rows(&row);
+            }
+            item if !kind.is_some_and(Kind::has_text) => kind = Some(Kind::of(&item)),
+            _ => {}
         }
     }
-    Ok(())
+    Ok(kind)
 }
 
 /// A list of turns is one chat, and not a table.
-fn is_row(item: &Value) -> bool {
-    let is_turn = |keys: &[&str; 2]| keys.iter().all(|key| item.get(key).is_some());
-    item.is_object() && ![["role", "content"], ["from", "value"]].iter().any(is_turn)
+fn is_turn(item: &Fields) -> bool {
+    let has = |key| item.contains_key(key);
+    has("role") && (has("content") || has("tool_calls")) || has("from") && has("value")
 }
