@@ -15,7 +15,7 @@ use crate::megatron::IndexedDataset;
 use crate::{Record, RecordSource};
 
 /// Raise it when the same file would give other records, so that cached tokens are made again.
-const READER_VERSION: u64 = 4;
+const READER_VERSION: u64 = 5;
 
 /// The texts or chats in files, read one at a time.
 ///

@@ -14,6 +14,7 @@ const INPUT_IDS: &str = "input_ids";
 const TOKENS: &str = "tokens";
 const LABELS: &str = "labels";
 const CU_SEQLENS: &str = "cu_seqlens";
+const CU_SEQLENS_PADDED: &str = "cu_seqlens_padded";
 const SEQ_LENGTHS: &str = "seq_lengths";
 const POSITION_IDS: &str = "position_ids";
 const ATTENTION_MASK: &str = "attention_mask";
@@ -29,7 +30,7 @@ pub(super) fn detect(all: &Columns) -> Option<Vec<String>> {
 /// `ids` and then the columns that go with it, if it is a name for token ids.
 pub(super) fn columns(all: &Columns, ids: &str) -> Option<Vec<String>> {
     let among = |names: &[&str], name: &str| names.iter().any(|it| it.eq_ignore_ascii_case(name));
-    let others = [LABELS, CU_SEQLENS, SEQ_LENGTHS, POSITION_IDS, ATTENTION_MASK];
+    let others = [LABELS, CU_SEQLENS, CU_SEQLENS_PADDED, SEQ_LENGTHS, POSITION_IDS, ATTENTION_MASK];
     let beside = all.names().filter(|name| among(&others, name) || among(&LOSS_MASKS, name));
     among(&[INPUT_IDS, TOKENS], ids)
         .then(|| [ids].into_iter().chain(beside).map(str::to_owned).collect())
@@ -46,11 +47,12 @@ pub(super) fn emit(
     let attention = numbers(row, ATTENTION_MASK, ids.len())?;
     let cuts = cuts(row, attention.as_deref(), ids.len())?;
     let trained = trained(row, attention.as_deref(), ids.len())?;
-    let mut packed = json!({"cu_seqlens": cuts, "loss_mask": trained});
+    let padded = take::<usize>(row, CU_SEQLENS_PADDED)?;
+    let mut packed = json!({CU_SEQLENS: cuts, CU_SEQLENS_PADDED: padded, "loss_mask": trained});
     packed[LABELS] = take::<i64>(row, LABELS)?.into();
     packed[name.to_ascii_lowercase()] = ids.into();
     let packed: PackedRow = serde_json::from_value(packed).map_err(Error::data)?;
-    for (sample, cut) in packed.samples().iter().zip(cuts.windows(2)) {
+    for (sample, cut) in packed.samples().iter().zip(padded.as_ref().unwrap_or(&cuts).windows(2)) {
         let is_padding = |mask: &Vec<f64>| mask[cut[0]..cut[1]].iter().all(|&flag| flag == 0.0);
         if sample.is_empty() {
             skipped.count("empty pieces");
@@ -85,11 +87,22 @@ fn cuts(row: &mut Fields, attention: Option<&[f64]>, len: usize) -> Result<Vec<u
     Ok([0].into_iter().chain(starts).chain([len]).collect())
 }
 
-fn trained(row: &mut Fields, attention: Option<&[f64]>, len: usize) -> Result<Vec<bool>> {
-    let masks = LOSS_MASKS.iter().filter_map(|name| numbers(row, name, len).transpose());
+/// `None` if the row has no mask.
+fn trained(row: &mut Fields, attention: Option<&[f64]>, len: usize) -> Result<Option<Vec<bool>>> {
+    let masks = LOSS_MASKS.iter().filter_map(|name| loss_mask(row, name, len).transpose());
     let masks: Vec<_> = masks.collect::<Result<_>>()?;
     let masks = || masks.iter().map(Vec::as_slice).chain(attention);
-    Ok((0..len).map(|at| masks().all(|mask| mask[at] != 0.0)).collect())
+    Ok(masks().next().map(|_| (0..len).map(|at| masks().all(|mask| mask[at] != 0.0)).collect()))
+}
+
+fn loss_mask(row: &mut Fields, name: &str, len: usize) -> Result<Option<Vec<f64>>> {
+    let mask = numbers(row, name, len)?;
+    match mask.iter().flatten().find(|&&flag| flag != 0.0 && flag != 1.0) {
+        Some(weight) => Err(Error::data(format!(
+            "`{name}` holds {weight}, but tokens have no weights; use 0 or 1"
+        ))),
+        None => Ok(mask),
+    }
 }
 
 /// A column with a number or a truth value for each of `len` tokens.

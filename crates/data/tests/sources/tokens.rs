@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::types::Int32Type;
 use arrow_array::{ArrayRef, ListArray, RecordBatch};
 use emberloom_core::{Dataset, Fingerprint, Result, TokenSample};
+use emberloom_data::megatron::PackedRow;
 use emberloom_data::{DataFiles, Record, TokenCache, Tokenizer};
 use serde_json::json;
 
@@ -82,4 +83,23 @@ fn ids_that_cannot_be_used_are_an_error() {
     let store =
         TokenCache::at(cache.path()).store_records(&rows(json!({"input_ids": [1, 10]})), &Digits);
     assert_error(store.map(drop), &["line 1", "id 10"]);
+}
+
+#[test]
+fn padded_rows_and_weights_are_taken_as_a_packed_row_takes_them() {
+    let row = |mask| {
+        json!({"input_ids": [1, 2, 0, 0, 3, 4, 5, 0], "cu_seqlens": [0, 2, 5],
+            "cu_seqlens_padded": [0, 4, 8], "loss_mask": mask})
+    };
+    let read = |row| records(&DataFiles::spool([row]).unwrap());
+    for mask in [json!(null), json!([1, 1, 0, 0, 1, 0, 1, 0])] {
+        let packed: PackedRow = serde_json::from_value(row(mask.clone())).unwrap();
+        let expected: Vec<_> = packed.samples().iter().cloned().map(Record::Tokens).collect();
+        assert_eq!(expected[0], Record::Tokens(vec![1, 2].into()));
+        assert_eq!(read(row(mask)).unwrap(), expected);
+    }
+    assert_error(read(row(json!([1, 1, 1, 0, 1, 0, 1, 0]))), &["position 2 is padding"]);
+    for name in ["loss_mask", "completion_mask"] {
+        assert_error(read(json!({"input_ids": [1, 2], name: [1, 0.5]})), &[name, "0.5", "0 or 1"]);
+    }
 }
