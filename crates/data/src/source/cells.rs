@@ -8,8 +8,8 @@ use std::io::{self, BufRead};
 use std::mem;
 
 use super::Row;
-use super::charset::{Charset, invalid};
-use super::lines::{Lines, MAX_RECORD_BYTES, too_long};
+use super::charset::{Charset, changed, into_text, invalid};
+use super::lines::{LARGE_BYTES, Lines, MAX_RECORD_BYTES, too_long};
 
 /// The most cells in a row.
 const MAX_CELLS: usize = 1 << 16;
@@ -73,6 +73,7 @@ impl<R: BufRead> Cells<R> {
         row.clear();
         let mut text = mem::take(&mut row.text);
         text.clear();
+        text.shrink_to(LARGE_BYTES);
         if !self.append_line(&mut text)? {
             return Ok(false);
         }
@@ -166,7 +167,7 @@ impl<R: BufRead> Cells<R> {
         };
         let end = self.end_of_cell(text, close);
         if text[close + 1..end].trim_ascii().is_empty() {
-            row.push(&text[open..close].replace("\"\"", "\""));
+            row.push_quoted(&text[open..close]);
             Ok(Some(end))
         } else if self.lines.number() == first_line {
             // The quotes belong to the text, as in `"No," she said` in a TSV file.
@@ -184,12 +185,19 @@ impl<R: BufRead> Cells<R> {
 
     fn append_line(&mut self, text: &mut String) -> io::Result<bool> {
         let is_line = self.lines.read(&mut self.bytes)?;
-        text.push_str(&match &mut self.charset {
+        let line = match &mut self.charset {
             Some(charset) => charset.decode_line(&self.bytes, self.lines.is_at_end())?,
             // The strict decoder is much the faster.
             None => str::from_utf8(&self.bytes)
                 .map_or_else(|_| String::from_utf8_lossy(&self.bytes), Cow::from),
-        });
+        };
+        if line.len() <= LARGE_BYTES {
+            text.push_str(&line);
+        } else {
+            let decoded = changed(line);
+            let line = into_text(&mut self.bytes, decoded)?;
+            if text.is_empty() { *text = line } else { text.push_str(&line) }
+        }
         if text.len() > MAX_RECORD_BYTES { Err(too_long(MAX_RECORD_BYTES)) } else { Ok(is_line) }
     }
 }

@@ -1,10 +1,12 @@
 //! Tells UTF-8 from the Windows-1252 that spreadsheets save, and both from damage.
 
 use std::borrow::Cow;
-use std::io;
 use std::path::Path;
+use std::{io, mem};
 
 use encoding_rs::WINDOWS_1252;
+
+use super::lines::LARGE_BYTES;
 
 /// What the records of one file have shown of its encoding so far.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +81,25 @@ impl Charset {
                 "the text is not valid UTF-8; if the file is not damaged, name its encoding",
             )),
         }
+    }
+}
+
+/// The text of `bytes`, for which `decoded` is `None` if it is those very bytes. Large ones are
+/// moved into it or freed.
+pub(super) fn into_text(bytes: &mut Vec<u8>, decoded: Option<String>) -> io::Result<String> {
+    let large = (bytes.len() > LARGE_BYTES).then(|| mem::take(bytes));
+    match decoded {
+        Some(text) => Ok(text),
+        None => String::from_utf8(large.unwrap_or_else(|| bytes.clone()))
+            .map_err(|error| invalid(error.to_string())),
+    }
+}
+
+/// The text, if decoding had to change the bytes.
+pub(super) fn changed(text: Cow<'_, str>) -> Option<String> {
+    match text {
+        Cow::Borrowed(_) => None,
+        Cow::Owned(text) => Some(text),
     }
 }
 

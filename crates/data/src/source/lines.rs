@@ -4,6 +4,8 @@ use std::io::{self, BufRead};
 
 /// The most bytes in one record. It keeps a file that is not text from filling memory.
 pub(super) const MAX_RECORD_BYTES: usize = 64 << 20;
+/// A record over this size is not worth a copy, and its buffers are not kept for the next.
+pub(super) const LARGE_BYTES: usize = 1 << 20;
 
 pub(super) struct Lines<R> {
     reader: R,
@@ -31,6 +33,7 @@ impl<R: BufRead> Lines<R> {
     /// Replaces `line` with the next one, less its ending. False at the end of the stream.
     pub(super) fn read(&mut self, line: &mut Vec<u8>) -> io::Result<bool> {
         line.clear();
+        line.shrink_to(LARGE_BYTES);
         self.number += 1;
         if std::mem::take(&mut self.after_carriage_return)
             && self.reader.fill_buf()?.starts_with(b"\n")

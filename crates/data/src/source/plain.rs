@@ -1,11 +1,12 @@
 //! Reads files that have no columns: a record for each line, or one for the file.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use emberloom_core::Result;
 use encoding_rs::Encoding;
 
-use super::charset::Charset;
+use super::charset::{Charset, changed, into_text};
 use super::format::is_source_extension;
 use super::lines::{Lines, MAX_RECORD_BYTES};
 use super::{Input, Skipped};
@@ -24,14 +25,15 @@ pub(super) fn read_lines(
     let (mut line, mut charset) = (Vec::new(), Charset::of(input.path()));
     while lines.read(&mut line).map_err(|error| input.error_at(lines.number(), error))? {
         let number = lines.number();
-        let text = charset.decode_line(&line, lines.is_at_end());
-        let text = text.map_err(|error| input.error_at(number, error))?;
+        let decoded = charset.decode_line(&line, lines.is_at_end()).map(changed);
+        let text = decoded.and_then(|decoded| into_text(&mut line, decoded));
+        let mut text = text.map_err(|error| input.error_at(number, error))?;
         // Files that were joined keep their byte-order marks.
-        let text = text.trim_start_matches('\u{feff}');
+        text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
         if text.trim().is_empty() {
             skipped.count("blank rows");
         } else {
-            sink(Record::Text(text.to_owned())).map_err(|error| input.locate(number, error))?;
+            sink(Record::Text(text)).map_err(|error| input.locate(number, error))?;
         }
     }
     if lines.number() == 1 {
@@ -61,7 +63,7 @@ pub(super) fn read_document(
     if !encoding.decode(&bytes).0.contains('\0') {
         reader.read_to_end(&mut bytes).map_err(failed)?;
     }
-    match document(&bytes, encoding) {
+    match document(bytes, encoding) {
         Ok(text) => sink(Record::Text(text)).map_err(|error| error.context(input.path().display())),
         Err(reason) => {
             skipped.count(reason);
@@ -71,17 +73,19 @@ pub(super) fn read_document(
 }
 
 /// The text, or the reason for passing it over.
-fn document(bytes: &[u8], encoding: &'static Encoding) -> Result<String, &'static str> {
+fn document(bytes: Vec<u8>, encoding: &'static Encoding) -> Result<String, &'static str> {
     if bytes.len() > MAX_RECORD_BYTES {
         return Err("files over the size limit");
     }
-    let (text, _, is_malformed) = encoding.decode(bytes);
+    let (text, _, is_malformed) = encoding.decode(&bytes);
     if text.contains('\0') {
         Err("binary files")
     } else if is_malformed {
         Err("files that are not UTF-8")
     } else if text.trim().is_empty() {
         Err("empty files")
+    } else if matches!(text, Cow::Borrowed(text) if text.len() == bytes.len()) {
+        String::from_utf8(bytes).map_err(|_| "files that are not UTF-8")
     } else {
         Ok(text.into_owned())
     }

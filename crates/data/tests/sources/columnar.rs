@@ -198,3 +198,19 @@ fn a_shard_without_columns_is_an_empty_file() {
     let folder = folder(&[saved(&strings("text", &["a"]))[0].clone(), saved(&empty)[2].clone()]);
     assert_read(texts(&open(&folder)), &["a"], "empty files: 1");
 }
+
+#[test]
+fn a_page_that_differs_from_its_checksum_is_an_error() {
+    // From pyarrow's `write_page_checksum=True`, as the `parquet` crate writes no checksums.
+    let mut bytes = *b"\
+        PAR1\x15\x06\x15\x22\x15\x22\x15\xf8\xd9\x97\xb8\x01L\x15\x02\x15\0\x15\x02\x15\0\x15\
+        \x04\x15\0\x12\x1c\0\0\0\x02\x01\x0b\0\0\0hello\x20world\x15\x04\x19,5\0\x18\x06schema\
+        \x15\x02\0\x15\x0c%\x02\x18\x04text%\0L\x1c\0\0\0\x16\x02\x19\x1c\x19\x1c&\0\x1c\x15\x0c\
+        \x19%\x06\0\x19\x18\x04text\x15\0\x16\x02\x16^\x16^&\x08I\x1c\x15\0\x15\0\x15\x02\0<\x16\
+        \x16\x19\x06\x19&\0\x02\0\0\0\x16^\x16\x02&\x08\x16^\0(\x20parquet-cpp-arrow\x20version\
+        \x2027.0.0\x19\x1c\x1c\0\0\0\x88\0\0\0PAR1";
+    assert_read(read("a.parquet", bytes, None), &["hello world"], "nothing");
+    let at = bytes.windows(5).position(|window| window == b"hello").unwrap();
+    bytes[at] = b'j';
+    assert_error(read("a.parquet", bytes, None), &["a.parquet, row 1", "checksum"]);
+}

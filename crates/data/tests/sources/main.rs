@@ -1,9 +1,11 @@
 //! Reads files as users have them.
 
+mod arrow_batches;
 mod columnar;
 mod corpus;
 mod doubts;
 mod folders;
+mod large;
 mod molecules;
 mod real_data;
 mod schemas;

@@ -141,7 +141,11 @@ fn text(text: &str) -> Result<Value> {
 }
 
 fn utf8(bytes: &[u8]) -> Result<Value> {
-    text(str::from_utf8(bytes).map_err(|_| Error::data("the bytes are not UTF-8 text"))?)
+    text(str::from_utf8(bytes).map_err(|_| not_utf8())?)
+}
+
+pub(super) fn not_utf8() -> Error {
+    Error::data("the bytes are not UTF-8 text")
 }
 
 fn unsupported(data_type: &DataType) -> Error {

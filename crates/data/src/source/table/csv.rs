@@ -3,6 +3,7 @@
 mod header;
 
 use std::cmp::Reverse;
+use std::io::Read;
 use std::mem;
 
 use emberloom_core::{Error, Result};
@@ -12,12 +13,17 @@ use serde_json::Value;
 use self::header::Header;
 use super::{Columns, Kind, RowSink};
 use crate::source::charset::Charset;
+use crate::source::lines::LARGE_BYTES;
 use crate::source::{Cells, Dialect, Input, Row, Skipped};
 
 /// How many rows that are not blank are looked at, unless they pass `SAMPLE_BYTES` first.
 const SAMPLE_ROWS: usize = 200;
 const SAMPLE_BYTES: usize = 4 << 20;
-/// How many of them can be a title, or the header.
+/// A sample keeps so many characters of each cell of a large row.
+const SAMPLE_CHARS: usize = 256;
+/// A text file is a table only if it names a column within so many bytes.
+const GLANCE_BYTES: u64 = 1 << 20;
+/// How many rows can be a title, or the header.
 const HEADER_ROWS: usize = 20;
 
 pub(super) struct Layout {
@@ -37,7 +43,7 @@ pub(super) fn find(
     encoding: Option<&'static Encoding>,
     is_named: &dyn Fn(&Columns) -> bool,
 ) -> Result<Option<(Columns, Layout)>> {
-    let mut samples = samples(input, encoding)?;
+    let mut samples = samples(input, encoding, u64::MAX)?;
     let guess = guess(&samples);
     match (by_name(&samples, is_named), guess) {
         // A lone word is not the header of a file that is plainly a table of several columns.
@@ -66,7 +72,13 @@ pub(crate) fn is_table(
     encoding: Option<&'static Encoding>,
     is_named: &dyn Fn(&Columns) -> bool,
 ) -> Result<bool> {
-    let samples = samples(input, encoding)?;
+    let mut samples = samples(input, encoding, GLANCE_BYTES)?;
+    let names_a_column = |sample: &Sample| {
+        (0..sample.rows.len().min(HEADER_ROWS)).any(|at| is_named(&sample.columns(at, true)))
+    };
+    if samples.iter().any(names_a_column) {
+        samples = self::samples(input, encoding, u64::MAX)?;
+    }
     let is_table = samples.iter().any(|sample| sample.has_named_table(is_named));
     if !is_table && samples.iter().any(Sample::is_like_a_table) {
         tracing::warn!(
@@ -78,10 +90,10 @@ pub(crate) fn is_table(
     Ok(is_table)
 }
 
-/// A sample for each separator, and last one with none.
-fn samples(input: &Input, encoding: Option<&'static Encoding>) -> Result<Vec<Sample>> {
+/// A sample for each separator, and last one with none, from the first `limit` bytes.
+fn samples(input: &Input, encoding: Option<&'static Encoding>, limit: u64) -> Result<Vec<Sample>> {
     let separators = if input.extension() == "tsv" { "\t,;|" } else { ",\t;|" };
-    let read = |separator| Sample::read(input, encoding, separator);
+    let read = |separator| Sample::read(input, encoding, separator, limit);
     let mut samples = separators.bytes().map(Some).map(read).collect::<Result<Vec<_>>>()?;
     let whole = read(None)?;
     // R puts spaces between its quoted cells unless it is told otherwise.
@@ -135,7 +147,7 @@ impl Layout {
         let mut next = Row::default();
         let header = &self.first_row[usize::from(self.has_row_names)..];
         while rows.read(&mut next).map_err(|error| input.error_at(next.line, error))? {
-            let (mut row, line, width) = (next.to_vec(), next.line, self.first_row.len());
+            let (mut row, line, width) = (next.take_cells(), next.line, self.first_row.len());
             if filled(&row) == 0 {
                 skipped.count("blank rows");
             } else if line < self.first_line {
@@ -205,6 +217,7 @@ impl Sample {
         input: &Input,
         encoding: Option<&'static Encoding>,
         separator: Option<u8>,
+        limit: u64,
     ) -> Result<Self> {
         let mut sample = Self {
             separator,
@@ -213,17 +226,27 @@ impl Sample {
             has_row_names: false,
             is_tight: false,
         };
-        let mut cells = Cells::new(input.text_in(encoding)?, dialect(separator), Charset::quiet());
+        let text = input.text_in(encoding)?.take(limit);
+        let mut cells = Cells::new(text, dialect(separator), Charset::quiet());
         let (mut next, mut bytes, mut is_quoted) = (Row::default(), 0, true);
         while sample.rows.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES && sample.error.is_none() {
-            match cells.read(&mut next).map(|is_row| is_row.then(|| next.to_vec())) {
-                Ok(None) => break,
-                Ok(Some(row)) if filled(&row) == 0 => {}
-                Ok(Some(row)) => {
-                    bytes += row.iter().map(|cell| cell.len() + size_of::<String>()).sum::<usize>();
-                    is_quoted &= next.text.starts_with('"');
-                    sample.is_tight |= sample.rows.is_empty() && !next.text.contains(' ');
-                    sample.rows.push((next.line, row));
+            match cells.read(&mut next) {
+                Ok(false) => break,
+                Ok(true) => {
+                    let (starts_quoted, is_tight) =
+                        (next.text.starts_with('"'), !next.text.contains(' '));
+                    let size = next.size();
+                    let row = next.take_starts(if size > LARGE_BYTES {
+                        SAMPLE_CHARS
+                    } else {
+                        usize::MAX
+                    });
+                    if filled(&row) > 0 {
+                        bytes += size + row.len() * size_of::<String>();
+                        is_quoted &= starts_quoted;
+                        sample.is_tight |= sample.rows.is_empty() && is_tight;
+                        sample.rows.push((next.line, row));
+                    }
                 }
                 Err(error) => sample.error = Some(input.error_at(next.line, error)),
             }

@@ -2,11 +2,12 @@
 
 use std::io::{self, BufRead};
 
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::MAX_DEPTH;
-use crate::source::charset::{Charset, invalid};
-use crate::source::lines::{MAX_RECORD_BYTES, too_long};
+use super::{MAX_DEPTH, json_draining};
+use crate::source::charset::{Charset, changed, into_text, invalid};
+use crate::source::lines::{LARGE_BYTES, MAX_RECORD_BYTES, too_long};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
@@ -24,6 +25,7 @@ pub(super) struct JsonValues<R> {
     place: Place,
     charset: Charset,
     bytes: Vec<u8>,
+    size: usize,
     position: Position,
     /// The line on which the last value started.
     line: u64,
@@ -38,6 +40,7 @@ impl<R: BufRead> JsonValues<R> {
             place: Place::Start,
             charset,
             bytes: Vec::new(),
+            size: 0,
             position,
             line: 1,
             has_lone_surrogate: false,
@@ -51,7 +54,7 @@ impl<R: BufRead> JsonValues<R> {
 
     /// The size of the value that was last read.
     pub(super) fn size(&self) -> usize {
-        self.bytes.len()
+        self.size
     }
 
     /// Whether the value that was last read has an escape such as `\ud83d` without its other half.
@@ -73,10 +76,8 @@ impl<R: BufRead> JsonValues<R> {
         {
             return Err(too_long(MAX_RECORD_BYTES));
         }
-        let text = self.charset.decode(&self.bytes)?;
-        let value = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&finite(&text)));
-        self.has_lone_surrogate = value.is_err();
-        let value = value.or_else(|_| serde_json::from_str(&without_surrogates(&finite(&text))));
+        self.size = self.bytes.len();
+        let value = if self.size > LARGE_BYTES { self.parse_large()? } else { self.parse()? };
         value.map_err(|error| {
             let message = error.to_string();
             let fault = message.split(" at line ").next().unwrap_or_default();
@@ -85,6 +86,27 @@ impl<R: BufRead> JsonValues<R> {
                 n => format!("the record is not valid JSON: {fault} on line {}", self.line + n - 1),
             })
         })
+    }
+
+    fn parse(&mut self) -> io::Result<serde_json::Result<Value>> {
+        let text = self.charset.decode(&self.bytes)?;
+        let value = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&finite(&text)));
+        self.has_lone_surrogate = value.is_err();
+        Ok(value.or_else(|_| serde_json::from_str(&without_surrogates(&finite(&text)))))
+    }
+
+    /// As [`parse`](Self::parse), with no more than two copies of the value at a time.
+    fn parse_large(&mut self) -> io::Result<serde_json::Result<Value>> {
+        let decoded = changed(self.charset.decode(&self.bytes)?);
+        let mut text = into_text(&mut self.bytes, decoded)?;
+        if serde_json::from_str::<IgnoredAny>(&text).is_err() {
+            text = finite(&text);
+        }
+        self.has_lone_surrogate = json_draining::has_lone_surrogate(&text);
+        if self.has_lone_surrogate {
+            text = without_surrogates(&text);
+        }
+        Ok(json_draining::parse(text))
     }
 
     /// Passes the value that comes next, without parsing it.
@@ -154,6 +176,7 @@ impl<R: BufRead> JsonValues<R> {
     /// Copies the value's bytes. False if it stopped at the limit.
     fn take_value(&mut self) -> io::Result<bool> {
         self.bytes.clear();
+        self.bytes.shrink_to(LARGE_BYTES);
         let (mut depth, mut in_string, mut is_escaped) = (0, false, false);
         while self.bytes.len() <= MAX_RECORD_BYTES {
             let buffer = self.reader.fill_buf()?;

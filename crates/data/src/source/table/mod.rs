@@ -1,13 +1,15 @@
 //! Files of rows with named columns, behind one interface.
 
-mod arrow_stream;
 mod arrow_value;
 mod columnar;
 mod columns;
 mod csv;
+mod ipc;
 mod json;
+mod json_draining;
 mod json_values;
 mod json_wrapper;
+mod parquet;
 
 use emberloom_core::Result;
 use encoding_rs::Encoding;
@@ -53,8 +55,8 @@ impl<'a> Table<'a> {
         is_named: &dyn Fn(&Columns) -> bool,
     ) -> Result<Option<Self>> {
         let found = match format {
-            FileFormat::Parquet => Some((columnar::parquet_columns(input)?, Layout::Parquet)),
-            FileFormat::Arrow => Some((columnar::arrow_columns(input)?, Layout::Arrow)),
+            FileFormat::Parquet => Some((parquet::parquet_columns(input)?, Layout::Parquet)),
+            FileFormat::Arrow => Some((ipc::arrow_columns(input)?, Layout::Arrow)),
             FileFormat::Json => {
                 let wrapper = json::wrapper(input, encoding, is_named)?;
                 Some((json::columns(input, encoding, wrapper, is_named)?, Layout::Json(wrapper)))
@@ -99,8 +101,8 @@ impl<'a> Table<'a> {
         match &self.layout {
             Layout::Csv(layout) => layout.read(input, encoding, &needed, skipped, sink),
             Layout::Json(wrapper) => json::read(input, encoding, *wrapper, skipped, sink),
-            Layout::Parquet => columnar::read_parquet(input, indices(), skipped, sink),
-            Layout::Arrow => columnar::read_arrow(input, indices(), skipped, sink),
+            Layout::Parquet => parquet::read_parquet(input, indices(), skipped, sink),
+            Layout::Arrow => ipc::read_arrow(input, indices(), skipped, sink),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Reads an Arrow stream, and checks how it ends.
+//! Reads an Arrow stream out of gzip or zstd, and checks how it ends.
 //!
 //! Arrow's own reader stops in silence both at an end marker, whatever follows it, and where the
 //! bytes run out between two batches.
@@ -10,7 +10,9 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::StreamReader;
 use arrow_schema::{ArrowError, SchemaRef};
 
-pub(super) struct ArrowStream {
+use super::messages::check_end;
+
+pub(super) struct PackedStream {
     batches: StreamReader<Watched>,
     path: PathBuf,
 }
@@ -28,7 +30,7 @@ impl Read for Watched {
     }
 }
 
-impl ArrowStream {
+impl PackedStream {
     pub(super) fn new(
         path: &Path,
         bytes: Box<dyn Read>,
@@ -40,18 +42,11 @@ impl ArrowStream {
 
     fn check_end(&mut self) -> Result<(), ArrowError> {
         let rest = self.batches.get_mut();
-        if rest.has_run_out {
-            // The format allows it, and a writer that is never closed leaves it so.
-            tracing::warn!("{} has no end marker, so it may be cut short", self.path.display());
-        } else if rest.read(&mut [0])? > 0 {
-            let problem = "more follows the end of the stream; keep each stream in its own file";
-            return Err(ArrowError::IpcError(problem.to_owned()));
-        }
-        Ok(())
+        check_end(&self.path, rest.has_run_out, rest)
     }
 }
 
-impl Iterator for ArrowStream {
+impl Iterator for PackedStream {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -59,7 +54,7 @@ impl Iterator for ArrowStream {
     }
 }
 
-impl RecordBatchReader for ArrowStream {
+impl RecordBatchReader for PackedStream {
     fn schema(&self) -> SchemaRef {
         self.batches.schema()
     }
