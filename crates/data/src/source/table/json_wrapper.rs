@@ -14,6 +14,8 @@ use crate::source::charset::invalid;
 const MAX_MEMBERS: usize = 1000;
 /// Names that say of a list that it holds the records.
 const USUAL_NAMES: [&str; 6] = ["data", "rows", "records", "items", "examples", "train"];
+/// In a column of a chat, any of these makes an item a turn or a part of one.
+const TURN_KEYS: [&str; 4] = ["role", "from", "content", "type"];
 
 #[derive(Clone, Copy)]
 pub(super) struct Wrapper {
@@ -41,12 +43,16 @@ impl Wrapper {
                 let is_usual = USUAL_NAMES.contains(&&*name.to_lowercase());
                 keys.0.push((name, Kind::Text));
                 let is_a_column = is_named(&keys);
-                if place == MAX_MEMBERS || is_a_column && values.peek()? != Some(b'[') {
+                // Only a name that is a column by itself, as `answer` is not, may name the list.
+                let may_be_rows =
+                    values.peek()? == Some(b'[') && is_named(&Columns(keys.0[place..].to_vec()));
+                if place == MAX_MEMBERS || is_a_column && !may_be_rows {
                     return Ok(false);
                 }
                 let mut has_named_rows = false;
                 let kind = pass_member(values, &mut |row| {
-                    has_named_rows = is_named(&Columns::of(row));
+                    let may_be_turn = TURN_KEYS.iter().any(|&key| row.contains_key(key));
+                    has_named_rows = is_named(&Columns::of(row)) && !(is_a_column && may_be_turn);
                     if has_named_rows || !is_a_column {
                         lists.push((place, has_named_rows || is_usual));
                     }
