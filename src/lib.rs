@@ -8,7 +8,8 @@
 //! ```
 //!
 //! 1. Implement [`Dataset`], or read files with [`DataFiles`] or [`smiles::SmilesFiles`].
-//! 2. Turn text into a [`TokenStore`] with a [`Tokenizer`] and a [`TokenCache`].
+//! 2. Turn text into a [`TokenStore`] with a [`Tokenizer`] and a [`TokenCache`]. The module [`bpe`]
+//!    trains tokenizers.
 //! 3. Cut it into steps with a [`Loader`].
 //! 4. Hand that to a [`Learner`], with a model such as [`Gpt2`] and an [`Objective`] such as
 //!    [`CausalLm`]. Any Burn module will do.
@@ -31,7 +32,7 @@ pub use emberloom_compute::{
 pub use emberloom_core::{
     BatchLayout, CollateContext, Collator, Dataset, Error, ErrorKind, Fingerprint,
     FingerprintBuilder, Layout, Pack, PackingScheduler, Plan, Random, Result, Sampler, Seed,
-    Settings, Spans, TokenBatch, TokenSample,
+    Settings, Spans, TokenBatch, TokenSample, peak_memory,
 };
 pub use emberloom_data::*;
 pub use emberloom_distributed::*;

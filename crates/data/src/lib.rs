@@ -3,6 +3,7 @@
 //! Depend on the `emberloom` crate, which re-exports all of this.
 
 mod adapter;
+pub mod bpe;
 pub mod chat;
 mod collator;
 #[cfg(feature = "hub")]

@@ -192,7 +192,10 @@ fn errors_name_their_cause() {
     fails(load(json!([])).err(), "tokenizer_config.json");
     fails(load(json!({"eos_token": "<eos>"})).err(), "\"<eos>\"");
     fails(load(json!({"chat_template": "{% if"})).err(), "syntax error");
-    fails(load(json!({})).unwrap().encode("a").err(), "no end token");
+    let endless = folder(json!({}));
+    let file = endless.path().join("tokenizer.json");
+    std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replace("</s>", "<x>")).unwrap();
+    fails(HfTokenizer::load(&file).unwrap().encode("a").err(), "no end token");
     fails(tokenizer().with_end_token("a").err(), "no such special token");
     fails(tokenizer().encode("a~b").err(), "\"a~b\"");
     fails(tokenizer().decode(&[9999]).err(), "9999");

@@ -4,7 +4,7 @@
 pub(super) const PATTERN: &str = r"\[[^\[\]]*\]|Br|Cl|%[0-9]{2}|[\s\S]";
 
 /// The tokens of `text`, which add up to `text`: any other character is a token by itself.
-pub(super) fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let length = match text.as_bytes() {
             [b'[', rest @ ..] => match rest.iter().position(|byte| matches!(byte, b'[' | b']')) {

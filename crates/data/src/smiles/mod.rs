@@ -13,7 +13,9 @@ mod validity;
 #[cfg(feature = "hub")]
 pub(crate) use files::EXTENSIONS;
 pub use files::SmilesFiles;
+pub(crate) use lexer::tokens;
 pub use quality::SampleQuality;
 pub use synthetic::SyntheticMolecules;
 pub use tokenizer::SmilesTokenizer;
+pub(crate) use tokenizer::{END, PAD, START, UNKNOWN};
 pub use validity::canonical;

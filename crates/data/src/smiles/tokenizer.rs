@@ -6,11 +6,11 @@ use emberloom_core::{Error, Fingerprint, Result};
 use super::{lexer, tokenizer_json};
 use crate::{TextSource, TokenCache, Tokenizer};
 
-pub(super) const PAD: &str = "<pad>";
-pub(super) const START: &str = "<bos>";
-pub(super) const END: &str = "<eos>";
+pub(crate) const PAD: &str = "<pad>";
+pub(crate) const START: &str = "<bos>";
+pub(crate) const END: &str = "<eos>";
 /// Only for other programs that load the tokenizer. Here, an unknown token is an error.
-pub(super) const UNKNOWN: &str = "<unk>";
+pub(crate) const UNKNOWN: &str = "<unk>";
 pub(super) const SPECIAL: [&str; 4] = [PAD, START, END, UNKNOWN];
 
 /// A tokenizer with one token for each atom, bond and ring label, such as `Cl`, `[C@@H]` and `%10`.

@@ -1,24 +1,58 @@
-//! Reads the files that Transformers saves beside `tokenizer.json`.
+//! The files in which Transformers keeps a tokenizer.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use emberloom_core::{Error, Result};
-use serde_json::{Map, Value};
+use emberloom_core::{Error, ErrorKind, Result, durable};
+use serde_json::{Map, Value, json};
 
-pub(super) struct Config {
+const TOKENIZER: &str = "tokenizer.json";
+const CONFIG: &str = "tokenizer_config.json";
+const LEGACY_TOKENS: &str = "special_tokens_map.json";
+const TEMPLATE: &str = "chat_template.jinja";
+const TOOL_TEMPLATE: &str = "additional_chat_templates/tool_use.jinja";
+#[cfg(feature = "hub")]
+pub(super) const FILES: [&str; 5] = [TOKENIZER, CONFIG, LEGACY_TOKENS, TEMPLATE, TOOL_TEMPLATE];
+
+/// The path and the text of `tokenizer.json`, which `path` is or holds, and what lies beside it.
+pub(crate) fn read_tokenizer(path: &Path) -> Result<(PathBuf, String, Config)> {
+    let file = if path.is_file() { path.to_owned() } else { path.join(TOKENIZER) };
+    let json = read_text(&file)?.ok_or_else(|| {
+        let (missing, advice) = (if path.exists() { &file } else { path }, ADVICE);
+        Error::new(ErrorKind::Io, format!("there is no {}; {advice}", missing.display()))
+    })?;
+    let config = Config::read(durable::folder_of(&file))?;
+    Ok((file, json, config))
+}
+
+const ADVICE: &str = "give a tokenizer.json, or the folder into which Transformers saved one";
+
+/// Writes `json` to `file`. Under its usual name it is a folder's tokenizer, and gets its `config`.
+pub(super) fn write_tokenizer(file: &Path, json: &str, config: &Config) -> Result<()> {
+    durable::replace(file, json)?;
+    if file.ends_with(TOKENIZER) { config.write(durable::folder_of(file)) } else { Ok(()) }
+}
+
+/// Where a folder's tokenizer is.
+pub(super) fn tokenizer_in(folder: &Path) -> PathBuf {
+    folder.join(TOKENIZER)
+}
+
+/// What lies beside `tokenizer.json`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Config {
     /// Special tokens under the names that templates know, such as `eos_token`.
-    pub(super) tokens: BTreeMap<String, String>,
-    pub(super) template: Option<String>,
+    pub(crate) tokens: BTreeMap<String, String>,
+    pub(crate) template: Option<String>,
     /// The template for chats with tools, where that is another.
-    pub(super) tool_template: Option<String>,
+    pub(crate) tool_template: Option<String>,
 }
 
 impl Config {
-    pub(super) fn read(folder: &Path) -> Result<Self> {
-        let legacy = read_object(&folder.join("special_tokens_map.json"))?;
-        let config = read_object(&folder.join("tokenizer_config.json"))?;
+    fn read(folder: &Path) -> Result<Self> {
+        let legacy = read_object(&folder.join(LEGACY_TOKENS))?;
+        let config = read_object(&folder.join(CONFIG))?;
         let tokens = legacy.iter().chain(&config).filter(|(name, _)| name.ends_with("_token"));
         let tokens = tokens.filter_map(|(name, token)| {
             let token = token.get("content").unwrap_or(token).as_str()?;
@@ -37,14 +71,41 @@ impl Config {
         };
         Ok(Self {
             tokens: tokens.collect(),
-            template: template("chat_template.jinja", "default")?,
-            tool_template: template("additional_chat_templates/tool_use.jinja", "tool_use")?,
+            template: template(TEMPLATE, "default")?,
+            tool_template: template(TOOL_TEMPLATE, "tool_use")?,
+        })
+    }
+
+    fn write(&self, folder: &Path) -> Result<()> {
+        // A model's own class would put its own stages in place of those in the file.
+        let mut config = json!({
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "clean_up_tokenization_spaces": false,
+            "model_input_names": ["input_ids", "attention_mask"],
+        });
+        self.tokens.iter().for_each(|(name, token)| config[name] = token.as_str().into());
+        durable::replace(&folder.join(CONFIG), format!("{config:#}\n"))?;
+        // Those of an earlier tokenizer would be read as this one's.
+        let others = [
+            (TEMPLATE, &self.template),
+            (TOOL_TEMPLATE, &self.tool_template),
+            (LEGACY_TOKENS, &None),
+        ];
+        others.into_iter().try_for_each(|(name, text)| {
+            let path = &folder.join(name);
+            match text {
+                Some(text) => durable::replace(path, text),
+                None if path.exists() => {
+                    fs::remove_file(path).map_err(|e| Error::io("remove", path, e))
+                }
+                None => Ok(()),
+            }
         })
     }
 }
 
 /// The file's text without a byte-order mark, or `None` if there is no such file.
-pub(super) fn read_text(path: &Path) -> Result<Option<String>> {
+fn read_text(path: &Path) -> Result<Option<String>> {
     match fs::read_to_string(path) {
         Ok(text) => Ok(Some(text.strip_prefix('\u{FEFF}').map(str::to_owned).unwrap_or(text))),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

@@ -1,12 +1,11 @@
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use emberloom_core::{Error, ErrorKind, Fingerprint, Result, TokenSample, durable, unwind};
+use emberloom_core::{Error, ErrorKind, Fingerprint, Result, TokenSample, unwind};
 
-use super::files::{Config, read_text};
+use super::files::{Config, read_tokenizer, tokenizer_in, write_tokenizer};
 use super::pipeline::Pipeline;
 use super::{Encoded, Rejection, Tokenizer, unused_marks};
 use crate::Record;
@@ -17,6 +16,7 @@ const RULES_VERSION: u64 = 1;
 
 const START: &str = "bos_token";
 const END: &str = "eos_token";
+const USUAL_ENDS: [&str; 4] = ["<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>"];
 
 /// A tokenizer in Hugging Face's format, with its chat template. Clones share the vocabulary.
 ///
@@ -33,9 +33,9 @@ const END: &str = "eos_token";
 #[derive(Clone)]
 pub struct HfTokenizer {
     pipeline: Arc<Pipeline>,
-    file: Fingerprint,
-    /// Special tokens under the names that templates know, such as `eos_token`.
-    tokens: BTreeMap<String, String>,
+    /// The text of `tokenizer.json`.
+    json: Arc<str>,
+    config: Config,
     template: Arc<ChatTemplate>,
     parse_special_tokens: bool,
     train_on: TrainOn,
@@ -47,41 +47,51 @@ impl HfTokenizer {
     /// Special tokens and the chat template come from `tokenizer_config.json` and
     /// `chat_template.jinja` beside it. Without a template, chats are written in ChatML.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let (folder, file) = match path.is_file() {
-            true => (durable::folder_of(path), path.to_owned()),
-            false => (path, path.join("tokenizer.json")),
-        };
-        let json = read_text(&file)?.ok_or_else(|| {
-            let advice = "give the folder into which Transformers saved a fast tokenizer";
-            Error::new(ErrorKind::Io, format!("there is no {}; {advice}", file.display()))
-        })?;
-        let Config { tokens, template, tool_template } = Config::read(folder)?;
+        let (file, json, config) = read_tokenizer(path.as_ref())?;
+        Self::new(json, config).map_err(|error| error.context(file.display()))
+    }
+
+    pub(crate) fn new(json: String, config: Config) -> Result<Self> {
+        let named = config.tokens.values().map(String::as_str);
         // `tokenizers` panics on some damaged files.
         let pipeline =
-            unwind::catch(|| Pipeline::new(json.as_bytes(), tokens.values().map(String::as_str)))
-                .map_err(|error| Error::data(error).context(file.display()))?;
-        for (name, token) in tokens.iter().filter(|(name, _)| [START, END].contains(&&name[..])) {
+            unwind::catch(|| Pipeline::new(json.as_bytes(), named)).map_err(Error::data)?;
+        for (name, token) in
+            config.tokens.iter().filter(|(name, _)| [START, END].contains(&&name[..]))
+        {
             if pipeline.inner.token_to_id(token).is_none() {
-                let message = format!("{name} is {token:?}, but the vocabulary lacks it");
-                return Err(Error::data(message).context(folder.display()));
+                return Err(Error::data(format!(
+                    "{name} is {token:?}, but the vocabulary lacks it"
+                )));
             }
         }
-        let template = ChatTemplate::new(template, tool_template, &tokens)
-            .map_err(|error| error.context(folder.display()))?;
+        let (template, tool_template) = (config.template.clone(), config.tool_template.clone());
         Ok(Self {
             pipeline: Arc::new(pipeline),
-            file: Fingerprint::of(json),
-            tokens,
-            template: Arc::new(template),
+            json: json.into(),
+            template: Arc::new(ChatTemplate::new(template, tool_template, &config.tokens)?),
+            config,
             parse_special_tokens: false,
             train_on: TrainOn::default(),
         })
     }
 
+    /// Writes `tokenizer.json`, `tokenizer_config.json` and any chat template into `folder`, for
+    /// [`load`](Self::load) and for Transformers' `AutoTokenizer.from_pretrained`.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        self.save_file(tokenizer_in(folder.as_ref()))
+    }
+
+    /// Writes the file that `tokenizers` loads. If it is named `tokenizer.json`, this is
+    /// [`save`](Self::save) into its folder.
+    pub fn save_file(&self, file: impl AsRef<Path>) -> Result<()> {
+        write_tokenizer(file.as_ref(), &self.json, &self.config)
+    }
+
     /// Writes chats with this Jinja template in place of the tokenizer's own.
-    pub fn with_chat_template(self, template: impl Into<String>) -> Result<Self> {
-        let template = ChatTemplate::new(Some(template.into()), None, &self.tokens)?;
+    pub fn with_chat_template(mut self, template: impl Into<String>) -> Result<Self> {
+        (self.config.template, self.config.tool_template) = (Some(template.into()), None);
+        let template = ChatTemplate::new(self.config.template.clone(), None, &self.config.tokens)?;
         Ok(Self { template: Arc::new(template), ..self })
     }
 
@@ -91,8 +101,8 @@ impl HfTokenizer {
             let token = format!("{token:?}");
             return Err(Error::setting("the end token", token, "there is no such special token"));
         }
-        self.tokens.insert(END.into(), token.into());
-        Ok(Self { template: Arc::new(self.template.with_tokens(&self.tokens)?), ..self })
+        self.config.tokens.insert(END.into(), token.into());
+        Ok(Self { template: Arc::new(self.template.with_tokens(&self.config.tokens)?), ..self })
     }
 
     /// Whether text that spells a special token becomes that token, as in Transformers.
@@ -114,9 +124,12 @@ impl HfTokenizer {
         self.named_id(START).or(self.pipeline.prefix.first().copied())
     }
 
-    /// The id of the token that ends a text, `eos_token`.
+    /// The id of the token that ends a text: `eos_token`, or else the one that the tokenizer adds,
+    /// or else a special token with a usual spelling, such as `<|endoftext|>` or `</s>`.
     pub fn end_id(&self) -> Option<u32> {
-        self.named_id(END).or(self.pipeline.suffix.last().copied())
+        let usual = || USUAL_ENDS.into_iter().find(|token| self.pipeline.special.contains(token));
+        let added = self.pipeline.suffix.last().copied();
+        self.named_id(END).or(added).or_else(|| self.token_id(usual()?))
     }
 
     /// The id of the padding token, `pad_token`.
@@ -160,7 +173,7 @@ impl HfTokenizer {
     }
 
     fn named_id(&self, name: &str) -> Option<u32> {
-        self.token_id(self.tokens.get(name)?)
+        self.token_id(self.config.tokens.get(name)?)
     }
 
     /// The start tokens that `ids` lack.
@@ -194,7 +207,7 @@ impl HfTokenizer {
             if ids.len() <= self.pipeline.prefix.len() || ids.last() != Some(&end) {
                 ids.push(end);
             }
-            Encoded::new(ids)
+            self.counting_unknowns(Encoded::new(ids))
         }))
     }
 
@@ -230,7 +243,20 @@ impl HfTokenizer {
                 TokenSample::with_mask(tokens, trained)?
             }
         };
-        Ok(Encoded { outcome: Ok(sample), omitted: omissions.counts })
+        Ok(self.counting_unknowns(Encoded { outcome: Ok(sample), omitted: omissions.counts }))
+    }
+
+    fn counting_unknowns(&self, mut encoded: Encoded) -> Encoded {
+        // GPT-2 and others name their end token as the unknown one too.
+        let unknown = self
+            .pipeline
+            .unknown
+            .filter(|&id| ![self.start_id(), self.end_id()].contains(&Some(id)));
+        let tokens = encoded.outcome.iter().flat_map(TokenSample::tokens);
+        for _ in tokens.filter(|&&id| Some(id) == unknown) {
+            encoded.omitted.count("pieces of text that became the unknown token");
+        }
+        encoded
     }
 
     /// For each token, whether it holds a part of one of `spans` of `text`, which are in order.
@@ -272,9 +298,10 @@ impl Tokenizer for HfTokenizer {
 
     fn fingerprint(&self) -> Fingerprint {
         let mut builder = Fingerprint::builder();
-        builder.number(RULES_VERSION).part(self.file).part(self.template.fingerprint());
+        builder.number(RULES_VERSION).part(Fingerprint::of(&*self.json));
+        builder.part(self.template.fingerprint());
         builder.number(self.parse_special_tokens.into()).number(self.train_on as u64);
-        for (name, token) in &self.tokens {
+        for (name, token) in &self.config.tokens {
             builder.bytes(name).bytes(token);
         }
         builder.finish()
@@ -293,7 +320,7 @@ impl fmt::Debug for HfTokenizer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("HfTokenizer")
             .field("vocab_size", &self.vocab_size())
-            .field("tokens", &self.tokens)
+            .field("tokens", &self.config.tokens)
             .field("parse_special_tokens", &self.parse_special_tokens)
             .field("train_on", &self.train_on)
             .finish_non_exhaustive()

@@ -9,7 +9,9 @@ use emberloom_core::{Error, Fingerprint, Result};
 
 pub use self::encoded::Encoded;
 pub(crate) use self::encoded::Rejection;
+pub(crate) use self::files::{Config, read_tokenizer};
 pub use self::hf::HfTokenizer;
+pub(crate) use self::pretrained::locate;
 pub(crate) use self::special::{MARKS, SpecialTokens, unused_marks};
 use crate::Record;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use emberloom_core::{Error, Result};
 use tokenizers::{
-    AddedToken, Encoding, Model, OffsetType, PreTokenizedString, PreTokenizer, Token,
+    AddedToken, Encoding, Model, ModelWrapper, OffsetType, PreTokenizedString, PreTokenizer, Token,
 };
 
 use super::{Rejection, SpecialTokens};
@@ -16,6 +16,8 @@ pub(super) struct Pipeline {
     /// The ids that the tokenizer puts before and after a text.
     pub(super) prefix: Vec<u32>,
     pub(super) suffix: Vec<u32>,
+    /// The id that the model gives to what its vocabulary lacks.
+    pub(super) unknown: Option<u32>,
 }
 
 impl Pipeline {
@@ -38,7 +40,14 @@ impl Pipeline {
         let framed = inner.post_process(text, None, true).map_err(Error::data)?;
         let mut sides = framed.get_ids().split(|&id| id == u32::MAX).map(<[u32]>::to_vec);
         let (prefix, suffix) = (sides.next().unwrap_or_default(), sides.next().unwrap_or_default());
-        Ok(Self { inner, special, vocab_size, prefix, suffix })
+        let unknown = match inner.get_model() {
+            ModelWrapper::BPE(model) => model.unk_token.as_ref(),
+            ModelWrapper::WordPiece(model) => Some(&model.unk_token),
+            ModelWrapper::WordLevel(model) => Some(&model.unk_token),
+            ModelWrapper::Unigram(_) => None,
+        };
+        let unknown = unknown.and_then(|token| inner.token_to_id(token));
+        Ok(Self { inner, special, vocab_size, prefix, suffix, unknown })
     }
 
     /// The ids of `text`, less every `mark`, with nothing added.

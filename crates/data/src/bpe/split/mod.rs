@@ -1,0 +1,122 @@
+//! Splits text into the words within which merges are learnt, spelled as the model sees them.
+
+mod gpt2;
+mod pieces;
+mod shortcut;
+#[cfg(test)]
+mod tests;
+
+use emberloom_core::{Error, Result, unwind};
+use serde_json::json;
+use tokenizers::{OffsetReferential, OffsetType, PreTokenizer, Tokenizer};
+
+use self::shortcut::Shortcut;
+
+/// A longer word is cut, since a merge takes time in line with the length of each word it is in.
+pub(super) const LONGEST_WORD: usize = 1024;
+
+pub(super) struct Splitter {
+    /// It has no vocabulary.
+    general: Tokenizer,
+    shortcut: Option<Shortcut>,
+    /// What white space is spelled as, if the tokenizer leaves it inside its words.
+    gaps: Vec<char>,
+    /// What a space is spelled as, if it is kept at all.
+    space: Vec<char>,
+    /// Whether a space is put before every text, even one that starts with a space.
+    prepends_space: bool,
+}
+
+impl Splitter {
+    /// Finds out how `general` treats white space by trying it, whatever its stages are.
+    pub(super) fn new(general: Tokenizer) -> Result<Self> {
+        let has_added_tokens = !general.get_added_vocabulary().is_empty();
+        let shortcut =
+            Shortcut::of(&json!(general.get_normalizer()), &json!(general.get_pre_tokenizer()));
+        let shortcut = shortcut.filter(|_| !has_added_tokens);
+        let (gaps, space) = (Vec::new(), Vec::new());
+        let mut splitter = Self { general, shortcut, gaps, space, prepends_space: false };
+
+        let between = |words: &[String]| -> Vec<char> {
+            words.concat().split('x').nth(1).unwrap_or_default().chars().collect()
+        };
+        let spaced = splitter.probe("x x")?;
+        splitter.space = between(&spaced);
+        let (bare, led) = (splitter.probe("x")?.concat(), splitter.probe(" x")?.concat());
+        splitter.prepends_space = bare.repeat(2) == spaced.concat() && bare != led;
+        if spaced.len() == 1 {
+            for text in ["x x", "x\nx", "x\rx", "x\tx"] {
+                splitter.gaps.extend(between(&splitter.probe(text)?));
+            }
+        }
+        Ok(splitter)
+    }
+
+    /// Whether words are split here that the tokenizer leaves joined.
+    pub(super) fn splits_at_word_starts(&self) -> bool {
+        !self.gaps.is_empty()
+    }
+
+    /// The characters that stand for a space. They cannot be left to byte fallback, since they
+    /// would then be decoded as themselves.
+    pub(super) fn space(&self) -> &[char] {
+        &self.space
+    }
+
+    /// The parts of `text` to hand to [`words`](Self::words), each of a few kilobytes at most.
+    pub(super) fn pieces<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
+        pieces::pieces(text, self.prepends_space)
+    }
+
+    /// Calls `sink` on each word of `piece`, and returns how many cuts long words needed.
+    pub(super) fn words(&self, piece: &str, sink: &mut impl FnMut(&str)) -> Result<u64> {
+        let mut cuts = 0;
+        self.pre_tokenize(piece, &mut |mut rest| {
+            while !rest.is_empty() {
+                let mut end = self.end_of_word(rest);
+                if end > LONGEST_WORD {
+                    (end, cuts) = (rest.floor_char_boundary(LONGEST_WORD), cuts + 1);
+                }
+                sink(&rest[..end]);
+                rest = &rest[end..];
+            }
+        })?;
+        Ok(cuts)
+    }
+
+    /// A word is white space and then what follows it. So indentation can merge, and no merge that
+    /// is learnt reaches over a word's start: the encoder, which does not split, cuts there too.
+    fn end_of_word(&self, text: &str) -> usize {
+        if self.gaps.is_empty() {
+            return text.len();
+        }
+        let body = text.trim_start_matches(&self.gaps[..]);
+        text.len() - body.len() + body.find(&self.gaps[..]).unwrap_or(body.len())
+    }
+
+    fn probe(&self, text: &str) -> Result<Vec<String>> {
+        let mut words = Vec::new();
+        self.pre_tokenize(text, &mut |word| words.push(word.to_owned()))?;
+        Ok(words)
+    }
+
+    fn pre_tokenize(&self, text: &str, sink: &mut impl FnMut(&str)) -> Result<()> {
+        if let Some(shortcut) = &self.shortcut {
+            shortcut.pre_tokenize(text, sink);
+            return Ok(());
+        }
+        // `tokenizers` panics on some normalizers.
+        let words = unwind::catch(|| {
+            let added = self.general.get_added_vocabulary();
+            let mut words = added.extract_and_normalize(self.general.get_normalizer(), text);
+            if let Some(splitter) = self.general.get_pre_tokenizer() {
+                splitter.pre_tokenize(&mut words).map_err(Error::data)?;
+            }
+            Ok(words)
+        });
+        let words = words.map_err(|error| error.context("cannot split a text into words"))?;
+        let words = words.get_splits(OffsetReferential::Normalized, OffsetType::None);
+        words.iter().filter(|(.., added)| added.is_none()).for_each(|(word, ..)| sink(word));
+        Ok(())
+    }
+}
