@@ -14,4 +14,5 @@ mod smiles_files;
 mod stored_formats;
 mod support;
 mod token_store;
+mod train_tokenizer;
 mod transformers;
