@@ -93,11 +93,17 @@ fn train(flags: &Flags) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}\npeak memory {memory}, time {seconds:.1} s", trained.report)?)
 }
 
-/// The file to write. Its folder is made now, so that a wrong path does not fail only at the end.
+/// The file to write. It is tried now, so that a wrong path does not fail only at the end.
 fn prepare(out: &Path) -> Result<PathBuf> {
     let is_folder = out.is_dir() || out.to_string_lossy().ends_with(std::path::is_separator);
     let file = if is_folder { out.join("tokenizer.json") } else { out.to_owned() };
     let folder = file.parent().unwrap_or(out);
     fs::create_dir_all(folder).map_err(|error| Error::io("create the folder", folder, error))?;
-    Ok(file)
+    match fs::File::create_new(&file) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(file),
+        made => made
+            .and_then(|_| fs::remove_file(&file))
+            .map(|()| file)
+            .map_err(|error| Error::io("write", out, error)),
+    }
 }

@@ -58,4 +58,6 @@ fn one_line_of_50_mb_and_ever_new_words_stay_within_the_budget() {
         let peak = output.split_once("peak memory ").unwrap().1.split_once(' ').unwrap().0;
         assert!(peak.parse::<u32>().unwrap() <= budget && output.contains(note), "{output}");
     }
+    let flags = "--data line.txt --memory-mb 52 --vocab-size 300 --out new.json";
+    assert!(printed(&workspace, flags, 0).contains("over the budget. A record is held whole"));
 }

@@ -1,10 +1,12 @@
 //! Divides the user's memory among the phases.
 
-use emberloom_core::{Error, Result};
+use emberloom_core::{Error, Result, peak_memory};
 
 const MB: usize = 1 << 20;
 /// The program, a reader's buffers, the held-out text and the tables of characters.
 const FIXED: usize = 40 * MB;
+/// The part of that which is the program.
+const PROGRAM: u64 = 16 << 20;
 /// What a token takes while merges are learnt, and while `tokenizers` loads the result.
 const TOKEN_MERGING: usize = 320;
 const TOKEN_LOADING: usize = 900;
@@ -13,8 +15,6 @@ const THREAD: usize = MB;
 const LEAST_FOR_WORDS: usize = 4 * MB;
 /// Words are addressed with 32 bits.
 const MOST_FOR_WORDS: u64 = 16 << 30;
-/// A reader holds up to this many copies of a record: as stored, unescaped, and as text.
-const RECORD_COPIES: usize = 3;
 
 /// All sizes but `threads` are independent of the machine, since they shape the result.
 #[derive(Clone, Copy, Debug)]
@@ -45,9 +45,11 @@ impl Budget {
         let (batch, threads) = ((total / 256).min(8 * MB), total / 16 / THREAD);
         Ok(Self { batch, threads, counting: merging / 2, merging })
     }
+}
 
-    /// Whether a reader can hold a record of so many bytes beside a full table.
-    pub(super) fn holds_record(&self, bytes: usize) -> bool {
-        RECORD_COPIES * bytes <= self.merging - self.counting + FIXED / 2
-    }
+/// The megabytes that the process has come to take, if that is over the budget, from its peak so
+/// far and before the work. What a larger program held already does not count.
+pub(super) fn overrun(megabytes: usize, peak_before: Option<u64>) -> Option<u64> {
+    let taken = (peak_memory()? - peak_before?.saturating_sub(PROGRAM)) >> 20;
+    (taken > megabytes as u64).then_some(taken)
 }

@@ -6,13 +6,13 @@ use emberloom_core::Result;
 use rayon::prelude::*;
 
 use super::count::{TextSink, hash};
-use super::split::Splitter;
+use super::split::{Piece, Splitter};
 use crate::HfTokenizer;
 
 const MOST_BYTES: usize = 1 << 20;
 /// Of a smaller corpus, one byte in so many is held out.
 const ONE_IN: u64 = 20;
-/// A longer record is sampled in pieces.
+/// Of a longer record, only the start can be held out.
 const LONGEST_WHOLE: usize = MOST_BYTES / 4;
 
 /// The texts with the lowest hashes so far. So they come from all over the corpus, and the copies
@@ -27,15 +27,9 @@ pub(super) struct HeldOut {
 
 impl HeldOut {
     /// Keeps `text`, or hands it to `train`, as it does texts that it has no more room for.
-    pub(super) fn offer(
-        &mut self,
-        text: &str,
-        splitter: &Splitter,
-        train: &mut TextSink<'_>,
-    ) -> Result<()> {
-        if text.len() > LONGEST_WHOLE {
-            return splitter.pieces(text).try_for_each(|piece| self.offer(piece, splitter, train));
-        }
+    pub(super) fn offer(&mut self, text: &str, train: &mut TextSink<'_>) -> Result<()> {
+        let (text, rest) = text.split_at(text.floor_char_boundary(LONGEST_WHOLE));
+        train(rest, 1)?;
         let hash = hash(text.as_bytes(), 0);
         if text.is_empty() || self.bar.is_some_and(|bar| hash >= bar) {
             return train(text, 1);
@@ -67,8 +61,8 @@ impl HeldOut {
     /// The number of tokens in the texts, without start and end tokens.
     pub(super) fn tokens(&self, tokenizer: &HfTokenizer, splitter: &Splitter) -> Result<u64> {
         let pieces = Vec::from_iter(self.texts.iter().flat_map(|(_, text)| splitter.pieces(text)));
-        let frame = tokenizer.encode_prompt("")?.len();
-        let count = |piece| Ok((tokenizer.encode_prompt(piece)?.len() - frame) as u64);
+        let tokens = |text| tokenizer.encode_prompt(text).map(|ids| ids.len() as u64);
+        let count = |Piece { text, lead }| Ok(tokens(text)?.saturating_sub(tokens(&text[..lead])?));
         pieces.into_par_iter().map(count).sum()
     }
 

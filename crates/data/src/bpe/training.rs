@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use emberloom_core::{Error, Result};
+use emberloom_core::{Error, Result, peak_memory};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::alphabet::Alphabet;
 use super::blueprint::Blueprint;
-use super::budget::Budget;
+use super::budget::{Budget, overrun};
 use super::count::{TextSink, WordCounts};
 use super::held_out::HeldOut;
 use super::merge::{self, Merger};
@@ -45,6 +45,13 @@ impl<'a> Training<'a> {
         let budget = Budget::new(settings.memory_mb, size)?;
         blueprint.lead_with(&settings.special_tokens)?;
         let splitter = Splitter::new(blueprint.without_vocabulary()?)?;
+        if let Some(token) =
+            settings.special_tokens.iter().find(|it| !splitter.decodes_unchanged(it))
+        {
+            let problem =
+                "this tokenizer would decode it as other text; spell it in printable ASCII";
+            return Err(Error::setting("a special token", format!("{token:?}"), problem));
+        }
 
         let first_tokens = blueprint.first_tokens(settings.longest_token.unwrap_or(usize::MAX));
         let (required, mut least) =
@@ -119,7 +126,7 @@ impl<'a> Training<'a> {
         mut held_out: Option<&mut HeldOut>,
         report: &mut BpeReport,
     ) -> Result<()> {
-        let (mut longest, mut next_news) = (0, BYTES_BETWEEN_NEWS);
+        let (mut longest, mut next_news, peak_before) = (0, BYTES_BETWEEN_NEWS, peak_memory());
         (self.settings.progress)(BpeProgress::Counting { bytes: 0 });
         report.skipped = read(&mut |text, times| {
             report.records += 1;
@@ -133,14 +140,14 @@ impl<'a> Training<'a> {
             }
             longest = longest.max(text.len());
             match &mut held_out {
-                Some(held_out) => held_out.offer(text, &self.splitter, train),
+                Some(held_out) => held_out.offer(text, train),
                 None => train(text, times),
             }
         })?;
-        if !self.budget.holds_record(longest) {
+        if let Some(taken) = overrun(self.settings.memory_mb, peak_before) {
             report.notes.push(format!(
-                "a record of {} MB was read whole, which may have taken more than the budget",
-                longest >> 20
+                "reading took memory to {taken} MB, over the budget. A record is held whole (the longest has {} KB), and so is a page of a Parquet file: for long documents, write those with pyarrow's write_batch_size=8",
+                longest >> 10
             ));
         }
         held_out.map_or(Ok(()), |held_out| held_out.finish(report.bytes, train))
@@ -153,7 +160,7 @@ impl<'a> Training<'a> {
         }
         if counts.cuts > 0 {
             let note =
-                format!("words of over {LONGEST_WORD} bytes were cut, in {} places", counts.cuts);
+                format!("words of over {LONGEST_WORD} symbols were cut, in {} places", counts.cuts);
             report.notes.push(note);
         }
         if report.learnt_share < 1.0 {

@@ -16,13 +16,18 @@ const TOOL_TEMPLATE: &str = "additional_chat_templates/tool_use.jinja";
 pub(super) const FILES: [&str; 5] = [TOKENIZER, CONFIG, LEGACY_TOKENS, TEMPLATE, TOOL_TEMPLATE];
 
 /// The path and the text of `tokenizer.json`, which `path` is or holds, and what lies beside it.
+/// A file of another name stands alone.
 pub(crate) fn read_tokenizer(path: &Path) -> Result<(PathBuf, String, Config)> {
     let file = if path.is_file() { path.to_owned() } else { path.join(TOKENIZER) };
     let json = read_text(&file)?.ok_or_else(|| {
         let (missing, advice) = (if path.exists() { &file } else { path }, ADVICE);
         Error::new(ErrorKind::Io, format!("there is no {}; {advice}", missing.display()))
     })?;
-    let config = Config::read(durable::folder_of(&file))?;
+    let config = if file.ends_with(TOKENIZER) {
+        Config::read(durable::folder_of(&file))?
+    } else {
+        Config::default()
+    };
     Ok((file, json, config))
 }
 

@@ -72,7 +72,8 @@ fn the_users_special_tokens_come_first() {
     let tokenizer = train(trainer.clone().special_tokens(["<m>", "</s>"]), &["ab"]).tokenizer;
     assert_eq!(tokenizer.decode(&[0, 1, 2, 3]).unwrap(), "<m></s><unk><s>");
     assert_eq!(tokenizer.encode("").unwrap(), [3, 1]);
-    assert_error(trainer.special_tokens([""]).check(), "special token");
+    assert_error(trainer.clone().special_tokens([""]).check(), "special token");
+    assert_error(trainer.special_tokens(["<a▁b>"]).check(), "decode it as other text");
 }
 
 #[test]

@@ -84,6 +84,11 @@ fn the_chat_template_and_the_named_tokens_are_kept() {
     let chat = second.encode_chat(&Conversation::new([Message::assistant("xyz")])).unwrap();
     assert_eq!(chat.tokens(), [second.token_id("xyz").unwrap(), 0]);
 
+    // A file of another name has nothing to do with the folder's tokenizer.
+    fs::write(folder.path().join("other.json"), llama2().to_string()).unwrap();
+    let other = BpeTrainer::like(folder.path().join("other.json"), 300).unwrap();
+    assert_eq!(train(other, &["xyz"]).tokenizer.token_id("<stop>"), None);
+
     // Saved over another tokenizer, one leaves nothing of it.
     train(BpeTrainer::new(BpeKind::Smiles, 200), &["CC"]).tokenizer.save(&folder).unwrap();
     assert!(!folder.path().join("chat_template.jinja").exists());

@@ -6,19 +6,19 @@ use emberloom_core::Result;
 use hashbrown::HashTable;
 
 use super::{SHARDS, hash};
-use crate::bpe::split::Splitter;
+use crate::bpe::split::{Piece, Splitter};
 
-/// Pieces of text, each with the number of times that it counts.
+/// Pieces of text, each with its lead and the number of times that it counts.
 #[derive(Default)]
 pub(super) struct Block {
     text: String,
-    pieces: Vec<(Range<usize>, u64)>,
+    pieces: Vec<(Range<usize>, usize, u64)>,
 }
 
 impl Block {
-    pub(super) fn push(&mut self, piece: &str, times: u64) {
-        self.pieces.push((self.text.len()..self.text.len() + piece.len(), times));
-        self.text.push_str(piece);
+    pub(super) fn push(&mut self, Piece { text, lead }: Piece<'_>, times: u64) {
+        self.pieces.push((self.text.len()..self.text.len() + text.len(), lead, times));
+        self.text.push_str(text);
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -54,8 +54,9 @@ impl Tally {
     pub(super) fn of(block: &Block, splitter: &Splitter) -> Result<Self> {
         let (mut spellings, mut cuts) = (String::new(), 0);
         let mut table = HashTable::<Entry>::with_capacity(block.text.len() / 16);
-        for (piece, times) in &block.pieces {
-            cuts += splitter.words(&block.text[piece.clone()], &mut |word| {
+        for (bytes, lead, times) in &block.pieces {
+            let piece = Piece { text: &block.text[bytes.clone()], lead: *lead };
+            cuts += splitter.words(piece, &mut |word| {
                 let hash = hash(word.as_bytes(), 0);
                 let entry = table.entry(hash, |it| it.word(&spellings) == word, |it| it.hash);
                 let entry = entry.or_insert_with(|| {

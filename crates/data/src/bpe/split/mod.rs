@@ -8,11 +8,13 @@ mod tests;
 
 use emberloom_core::{Error, Result, unwind};
 use serde_json::json;
-use tokenizers::{OffsetReferential, OffsetType, PreTokenizer, Tokenizer};
+use tokenizers::{Decoder, OffsetReferential, OffsetType, PreTokenizer, Tokenizer};
 
+use self::pieces::LineCut;
+pub(super) use self::pieces::Piece;
 use self::shortcut::Shortcut;
 
-/// A longer word is cut, since a merge takes time in line with the length of each word it is in.
+/// A word of more characters is cut, since a merge takes time in line with the length of each word it is in.
 pub(super) const LONGEST_WORD: usize = 1024;
 
 pub(super) struct Splitter {
@@ -23,8 +25,7 @@ pub(super) struct Splitter {
     gaps: Vec<char>,
     /// What a space is spelled as, if it is kept at all.
     space: Vec<char>,
-    /// Whether a space is put before every text, even one that starts with a space.
-    prepends_space: bool,
+    line_cut: LineCut,
 }
 
 impl Splitter {
@@ -35,19 +36,22 @@ impl Splitter {
             Shortcut::of(&json!(general.get_normalizer()), &json!(general.get_pre_tokenizer()));
         let shortcut = shortcut.filter(|_| !has_added_tokens);
         let (gaps, space) = (Vec::new(), Vec::new());
-        let mut splitter = Self { general, shortcut, gaps, space, prepends_space: false };
+        let mut splitter = Self { general, shortcut, gaps, space, line_cut: LineCut::Before };
 
         let between = |words: &[String]| -> Vec<char> {
             words.concat().split('x').nth(1).unwrap_or_default().chars().collect()
         };
         let spaced = splitter.probe("x x")?;
         splitter.space = between(&spaced);
-        let (bare, led) = (splitter.probe("x")?.concat(), splitter.probe(" x")?.concat());
-        splitter.prepends_space = bare.repeat(2) == spaced.concat() && bare != led;
         if spaced.len() == 1 {
             for text in ["x x", "x\nx", "x\rx", "x\tx"] {
                 splitter.gaps.extend(between(&splitter.probe(text)?));
             }
+        }
+        // Llama 3's pattern keeps a line's end with the punctuation before it.
+        if splitter.gaps.is_empty() && !splitter.probe("x.\nx")?.starts_with(&splitter.probe("x.")?)
+        {
+            splitter.line_cut = LineCut::After;
         }
         Ok(splitter)
     }
@@ -63,19 +67,32 @@ impl Splitter {
         &self.space
     }
 
+    /// Whether the decoder gives `token` back as it is spelled.
+    pub(super) fn decodes_unchanged(&self, token: &str) -> bool {
+        let decoder = self.general.get_decoder();
+        decoder.is_none_or(|it| it.decode(vec![token.into()]).is_ok_and(|text| text == token))
+    }
+
     /// The parts of `text` to hand to [`words`](Self::words), each of a few kilobytes at most.
-    pub(super) fn pieces<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> + use<'a> {
-        pieces::pieces(text, self.prepends_space)
+    pub(super) fn pieces<'a>(&self, text: &'a str) -> impl Iterator<Item = Piece<'a>> + use<'a> {
+        pieces::pieces(text, self.line_cut)
     }
 
     /// Calls `sink` on each word of `piece`, and returns how many cuts long words needed.
-    pub(super) fn words(&self, piece: &str, sink: &mut impl FnMut(&str)) -> Result<u64> {
-        let mut cuts = 0;
-        self.pre_tokenize(piece, &mut |mut rest| {
+    pub(super) fn words(&self, piece: Piece<'_>, sink: &mut impl FnMut(&str)) -> Result<u64> {
+        let (mut lead, mut cuts) = (0, 0);
+        if piece.lead > 0 {
+            self.pre_tokenize(&piece.text[..piece.lead], &mut |word| lead += word.len())?;
+        }
+        self.pre_tokenize(piece.text, &mut |word| {
+            let mut rest = &word[word.ceil_char_boundary(lead)..];
+            lead = lead.saturating_sub(word.len());
             while !rest.is_empty() {
                 let mut end = self.end_of_word(rest);
-                if end > LONGEST_WORD {
-                    (end, cuts) = (rest.floor_char_boundary(LONGEST_WORD), cuts + 1);
+                if end > LONGEST_WORD
+                    && let Some((cut, _)) = rest[..end].char_indices().nth(LONGEST_WORD)
+                {
+                    (end, cuts) = (cut, cuts + 1);
                 }
                 sink(&rest[..end]);
                 rest = &rest[end..];

@@ -33,7 +33,17 @@ fn with_shortcuts() -> Vec<Splitter> {
     [byte_level(false), byte_level(true), llama2()].into_iter().chain(metaspace).collect()
 }
 
-fn words<'a>(splitter: &Splitter, pieces: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+fn llama3() -> Splitter {
+    let pattern = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+    let split = json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": false});
+    splitter(Value::Null, split)
+}
+
+fn whole(text: &str) -> Piece<'_> {
+    Piece { text, lead: 0 }
+}
+
+fn words<'a>(splitter: &Splitter, pieces: impl IntoIterator<Item = Piece<'a>>) -> Vec<String> {
     let mut words = Vec::new();
     for piece in pieces {
         splitter.words(piece, &mut |word| words.push(word.to_owned())).unwrap();
@@ -44,9 +54,9 @@ fn words<'a>(splitter: &Splitter, pieces: impl IntoIterator<Item = &'a str>) -> 
 #[track_caller]
 fn assert_shortcut_is_exact(mut splitter: Splitter, text: &str) {
     assert!(splitter.shortcut.is_some());
-    let fast = words(&splitter, [text]);
+    let fast = words(&splitter, [whole(text)]);
     splitter.shortcut = None;
-    assert_eq!(fast, words(&splitter, [text]), "{text:?}");
+    assert_eq!(fast, words(&splitter, [whole(text)]), "{text:?}");
 }
 
 fn seeded(cases: u32) -> Config {
@@ -68,11 +78,11 @@ proptest! {
     #![proptest_config(seeded(40))]
 
     #[test]
-    fn pieces_give_the_words_of_the_whole_text(text in TRICKY) {
-        let text = format!("{text}x y").repeat(9000 / (text.len() + 3));
-        for splitter in with_shortcuts() {
+    fn pieces_give_the_words_of_the_whole_text(text in TRICKY, gap in "x y|。\n中") {
+        let text = format!("{text}{gap}").repeat(9000 / (text.len() + gap.len()));
+        for splitter in with_shortcuts().into_iter().chain([llama3()]) {
             assert!(splitter.pieces(&text).count() > 1);
-            assert_eq!(words(&splitter, splitter.pieces(&text)), words(&splitter, [&*text]));
+            assert_eq!(words(&splitter, splitter.pieces(&text)), words(&splitter, [whole(&text)]));
         }
     }
 }
@@ -81,20 +91,23 @@ proptest! {
 fn the_shortcut_classes_and_spells_characters_as_the_pattern_does() {
     let characters = ('\0'..'\u{3100}').chain(('\u{3100}'..=char::MAX).step_by(97));
     let text: String = characters.flat_map(|it| ['a', it, '1', it, '.', it, '\n']).collect();
-    byte_level(false).pieces(&text).for_each(|it| assert_shortcut_is_exact(byte_level(false), it));
+    byte_level(false)
+        .pieces(&text)
+        .for_each(|it| assert_shortcut_is_exact(byte_level(false), it.text));
 }
 
 #[test]
 fn indentation_stays_with_the_word_that_it_leads_to() {
     let expected = ["▁if", "▁a:", "\n▁▁▁▁b(c)", "▁\n"];
-    assert_eq!(words(&llama2(), ["if a:\n    b(c) \n"]), expected);
+    assert_eq!(words(&llama2(), [whole("if a:\n    b(c) \n")]), expected);
     assert!(llama2().splits_at_word_starts() && !byte_level(false).splits_at_word_starts());
 }
 
 #[test]
 fn a_long_word_is_cut_between_characters_and_nothing_is_lost() {
-    let (text, mut found) = ("中".repeat(1000), Vec::new());
-    let cuts = llama2().words(&text, &mut |word| found.push(word.to_owned())).unwrap();
+    let (text, mut found) = ("中".repeat(3000), Vec::new());
+    let cuts = llama2().words(whole(&text), &mut |word| found.push(word.to_owned())).unwrap();
     assert_eq!((cuts, found.concat()), (2, format!("▁{text}")));
-    assert!(found.iter().all(|word| word.len() <= LONGEST_WORD));
+    assert!(found.iter().all(|word| word.chars().count() <= LONGEST_WORD));
+    assert_eq!(words(&llama2(), llama2().pieces(&text)).concat(), found.concat());
 }
