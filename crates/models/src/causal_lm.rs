@@ -17,7 +17,7 @@ impl<M: LanguageModel> Objective<M> for CausalLm {
             return Ok(LossSum::new(Tensor::<1>::zeros([1], step.device()), 0.0));
         }
         let batch = &batch.rounded_up(step.row_multiple());
-        let mut pass = Pass::causal(step.kernels(), batch, model.max_length())?;
+        let mut pass = Pass::new(model, step.kernels(), batch)?;
         let hidden = model.hidden(&mut pass)?;
         let loss = pass.kernels().cross_entropy(hidden, model.output_weight(), batch.targets())?;
         Ok(LossSum::new(loss, targets as f64))

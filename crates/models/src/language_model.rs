@@ -3,7 +3,7 @@ use burn::module::Module;
 use emberloom_compute::kernels::Kernels;
 use emberloom_core::{Result, Settings, TokenBatch};
 
-use crate::Pass;
+use crate::{Pass, Prediction};
 
 /// A transformer over token ids.
 ///
@@ -21,14 +21,19 @@ pub trait LanguageModel: Module {
     /// The most tokens in one sample.
     fn max_length(&self) -> usize;
 
+    /// What its outputs stand for, which also decides how its tokens attend.
+    fn prediction(&self) -> Prediction {
+        Prediction::NextToken
+    }
+
     /// What shapes the model. A run refuses to resume if it differs.
     fn settings(&self) -> Settings {
         Settings::new()
     }
 
-    /// The logits of the next token at each row of `batch`: `[rows, vocabulary]`.
+    /// The logits at each row of `batch`: `[rows, vocabulary]`.
     fn logits(&self, kernels: &Kernels, batch: &TokenBatch) -> Result<Tensor<2>> {
-        let mut pass = Pass::causal(kernels, batch, self.max_length())?;
+        let mut pass = Pass::new(self, kernels, batch)?;
         let hidden = self.hidden(&mut pass)?;
         pass.kernels().linear(hidden, self.output_weight().transpose(), None, None)
     }

@@ -8,9 +8,11 @@ mod gpt2;
 mod init;
 mod language_model;
 mod pass;
+mod prediction;
 
 pub use causal_lm::CausalLm;
 pub use generation::Generation;
 pub use gpt2::{Gpt2, Gpt2Config};
 pub use language_model::LanguageModel;
 pub use pass::Pass;
+pub use prediction::Prediction;

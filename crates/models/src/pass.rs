@@ -2,6 +2,8 @@ use burn::Tensor;
 use emberloom_compute::kernels::{Kernels, KeyValueCache, Visibility};
 use emberloom_core::{BatchLayout, Error, Result, Spans, TokenBatch};
 
+use crate::LanguageModel;
+
 /// The tokens of one forward pass, and how they attend to each other.
 ///
 /// It lets one [`hidden`](crate::LanguageModel::hidden) serve packed training, padded training and
@@ -16,7 +18,7 @@ pub struct Pass<'a> {
 
 #[derive(Debug)]
 enum Context<'a> {
-    Samples(&'a Spans),
+    Samples(&'a Spans, Visibility),
     Cached { sequences: &'a [usize], caches: &'a mut Caches, layer: usize },
 }
 
@@ -35,11 +37,15 @@ impl Caches {
 }
 
 impl<'a> Pass<'a> {
-    /// A pass over whole samples of up to `max_length` tokens, in which no token sees a later one.
+    /// A pass of `model` over whole samples.
     ///
     /// A padded batch runs the reference of every operation.
-    pub fn causal(kernels: &Kernels, batch: &'a TokenBatch, max_length: usize) -> Result<Self> {
-        let spans = batch.spans();
+    pub fn new(
+        model: &impl LanguageModel,
+        kernels: &Kernels,
+        batch: &'a TokenBatch,
+    ) -> Result<Self> {
+        let (spans, max_length) = (batch.spans(), model.max_length());
         if spans.longest() > max_length {
             let problem = format!(
                 "a sample has {} tokens; raise it, or cut samples with `Limited`",
@@ -56,7 +62,7 @@ impl<'a> Pass<'a> {
             kernels,
             tokens: batch.tokens(),
             positions: batch.positions(),
-            context: Context::Samples(spans),
+            context: Context::Samples(spans, model.prediction().visibility()),
         })
     }
 
@@ -94,8 +100,8 @@ impl<'a> Pass<'a> {
     /// The next layer's attention, from `[rows, 3 * width]` queries, keys and values to `[rows, width]`.
     pub fn attention(&mut self, qkv: Tensor<2>, heads: usize) -> Result<Tensor<2>> {
         match &mut self.context {
-            Context::Samples(spans) => {
-                self.kernels.attention(qkv, spans, heads, Visibility::Causal)
+            Context::Samples(spans, visibility) => {
+                self.kernels.attention(qkv, spans, heads, *visibility)
             }
             Context::Cached { sequences, caches, layer } => {
                 if *layer == caches.layers.len() {
