@@ -46,8 +46,9 @@ pub mod kernels {
 /// What most training programs need.
 pub mod prelude {
     pub use crate::{
-        AdamW, Budget, CausalLm, DataFiles, Dataset, DeviceChoice, Error, Generation, Gpt2Config,
-        HfTokenizer, InMemory, LanguageModel, Learner, Loader, PackingCollator, Progress, Result,
-        RunLength, RunSettings, Schedule, Split, StopOnSignal, TokenCache, Tokenizer,
+        AdamW, Blanks, Budget, CausalLm, DataFiles, Dataset, DeviceChoice, Error, Generation,
+        Gpt2Config, HfTokenizer, InMemory, LanguageModel, Learner, Loader, PackingCollator,
+        Progress, Result, RunLength, RunSettings, Schedule, Split, StopOnSignal, TokenCache,
+        Tokenizer, Unmasking,
     };
 }

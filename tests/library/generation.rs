@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use emberloom::burn::module::Module;
 use emberloom::kernels::Kernels;
 use emberloom::prelude::*;
@@ -47,6 +49,18 @@ fn samples_depend_on_the_seed_and_not_on_the_batch() {
 }
 
 #[test]
+fn any_end_id_stops_and_padded_ids_are_never_drawn() {
+    let generation = Generation::new().end_ids([2, 3]).vocab_size(6);
+    let generated = generation.generate(&tiny_gpt(), &[[10]; 40]).unwrap();
+    for new in &generated {
+        let end = new.iter().position(|id| [2, 3].contains(id)).map_or(LONGEST - 1, |at| at + 1);
+        assert_eq!(new.len(), end);
+    }
+    let drawn: BTreeSet<u32> = generated.into_iter().flatten().collect();
+    assert_eq!(drawn, (0..6).collect());
+}
+
+#[test]
 fn limits_hold_for_a_model_that_is_set_for_training() {
     let generate = |limit| {
         Generation::new().max_new_tokens(limit).generate(&tiny_gpt().train(), &[[1, 2]]).unwrap()
@@ -63,6 +77,7 @@ fn bad_settings_are_named() {
     );
     assert_error(Generation::new().top_k(0).generate(&model, &[[1]]), &["top-k is 0"]);
     assert_error(Generation::new().top_p(1.5).generate(&model, &[[1]]), &["top-p is 1.5"]);
+    assert_error(Generation::new().vocab_size(0).generate(&model, &[[1]]), &["size is 0"]);
     assert_error(Generation::new().batch_size(0).generate(&model, &[[1]]), &["batch size is 0"]);
     assert_error(Generation::new().generate(&model, &[vec![1], vec![]]), &["prompt 1 is 0"]);
     assert_error(Generation::new().generate(&model, &[[1; 25]]), &["prompt 0 is 25"]);

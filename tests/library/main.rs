@@ -16,3 +16,4 @@ mod support;
 mod token_store;
 mod train_tokenizer;
 mod transformers;
+mod unmasking;

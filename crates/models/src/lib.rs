@@ -9,6 +9,7 @@ mod init;
 mod language_model;
 mod pass;
 mod prediction;
+mod unmasking;
 
 pub use causal_lm::CausalLm;
 pub use generation::Generation;
@@ -16,3 +17,4 @@ pub use gpt2::{Gpt2, Gpt2Config};
 pub use language_model::LanguageModel;
 pub use pass::Pass;
 pub use prediction::Prediction;
+pub use unmasking::{Blanks, Unmasking, UnmaskingOrder, UnmaskingStep};

@@ -1,4 +1,5 @@
 mod choice;
+mod distribution;
 
 use emberloom_compute::kernels::Kernels;
 use emberloom_compute::read_floats;
@@ -6,9 +7,10 @@ use emberloom_core::{Error, Random, Result, Seed};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use self::choice::Choice;
+pub(crate) use self::choice::{Choice, Filter};
+pub(crate) use self::distribution::Distribution;
 use crate::pass::Caches;
-use crate::{LanguageModel, Pass};
+use crate::{LanguageModel, Pass, Prediction};
 
 /// The tokens that one batch's caches hold, unless a batch size is set.
 const CACHED_TOKENS: usize = 1 << 14;
@@ -22,7 +24,7 @@ const PREFILL_ROWS: usize = 256;
 #[serde(default, deny_unknown_fields)]
 pub struct Generation {
     max_new_tokens: Option<usize>,
-    end_id: Option<u32>,
+    end_ids: Vec<u32>,
     choice: Choice,
     seed: u64,
     batch_size: Option<usize>,
@@ -43,7 +45,20 @@ impl Generation {
     /// Stops after this token.
     #[must_use]
     pub fn end_id(self, id: u32) -> Self {
-        Self { end_id: Some(id), ..self }
+        self.end_ids([id])
+    }
+
+    /// Stops after any of these tokens, in place of those that were set before.
+    #[must_use]
+    pub fn end_ids(self, ids: impl IntoIterator<Item = u32>) -> Self {
+        Self { end_ids: ids.into_iter().collect(), ..self }
+    }
+
+    /// Never draws an id from `size` on. Embeddings are often padded beyond the tokenizer's ids.
+    #[must_use]
+    pub fn vocab_size(mut self, size: usize) -> Self {
+        self.choice.vocab_size = Some(size);
+        self
     }
 
     /// Divides the logits by this. The default is 1, and 0 always takes the likeliest token.
@@ -79,12 +94,16 @@ impl Generation {
         Self { batch_size: Some(size), ..self }
     }
 
-    /// The new tokens of each prompt. They end with the end token unless a limit came first.
+    /// The new tokens of each prompt. They end with an end token unless a limit came first.
     pub fn generate<M: LanguageModel>(
         &self,
         model: &M,
         prompts: &[impl AsRef<[u32]>],
     ) -> Result<Vec<Vec<u32>>> {
+        if model.prediction() != Prediction::NextToken {
+            let problem = "`Generation` needs the next token; decode this model with `Unmasking`";
+            return Err(Error::setting("the model's prediction", model.prediction(), problem));
+        }
         self.choice.check()?;
         let (model, kernels, seed) =
             (model.valid(), Kernels::new(), Seed::new(self.seed).derive("generation"));
@@ -173,9 +192,10 @@ impl Generation {
             read_floats(kernels.linear(last, model.output_weight().transpose(), None, None)?)?;
         logits.par_chunks(logits.len() / ready.len()).zip(ready).try_for_each(
             |(logits, sequence)| {
-                let id = self.choice.draw(logits, sequence.random.uniform())?;
+                let distribution = self.choice.distribution(logits, Filter::TopK)?;
+                let id = distribution.draw(sequence.random.uniform()).id;
                 sequence.tokens.push(id);
-                if Some(id) == self.end_id {
+                if self.end_ids.contains(&id) {
                     sequence.limit = sequence.tokens.len();
                 }
                 Ok(())
