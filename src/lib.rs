@@ -40,7 +40,9 @@ pub use emberloom_models::*;
 
 /// The fused operations, for models of your own.
 pub mod kernels {
-    pub use emberloom_compute::kernels::{Implementation, Kernels, KeyValueCache, Visibility};
+    pub use emberloom_compute::kernels::{
+        Heads, Implementation, Kernels, KeyValueCache, Rotation, TargetWeight, Visibility,
+    };
 }
 
 /// What most training programs need.

@@ -11,9 +11,13 @@ mod cpu;
 mod cross_entropy;
 mod embedding;
 mod gelu;
+mod heads;
 mod layer_norm;
 mod linear;
+mod rms_norm;
+mod rope;
 mod squared_norm;
+mod swiglu;
 #[cfg(test)]
 mod testing;
 
@@ -27,6 +31,9 @@ pub use self::adamw::AdamWStep;
 pub use self::attention::Visibility;
 pub use self::cached_attention::KeyValueCache;
 use self::cpu::{Cpu, Isa};
+pub use self::cross_entropy::TargetWeight;
+pub use self::heads::Heads;
+pub use self::rope::Rotation;
 
 /// Fused operations on packed `[rows, width]` activations, which work under Burn's autodiff.
 ///

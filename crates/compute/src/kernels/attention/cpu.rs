@@ -1,8 +1,13 @@
-//! Flash attention: one task for each head of each sample, which holds one block of scores at a time.
+//! Flash attention: each thread holds one block of scores at a time.
 //!
-//! The forward pass keeps the log of each row's softmax denominator. From that the backward pass
-//! computes a block's probabilities again.
+//! The forward pass has a task for each block of queries of each head, and keeps the log of each
+//! row's softmax denominator. From that the backward pass computes a block's probabilities again.
+//!
+//! There, the scores of query block `i` and key block `j` add to the gradients of both. Those with
+//! the same `i + j` share neither, so the diagonals run in turn, each on all threads. Every sum keeps
+//! one order that way, and no thread needs partial sums of its own.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use burn::Tensor;
@@ -10,6 +15,7 @@ use emberloom_core::Spans;
 use rayon::prelude::*;
 
 use super::Visibility;
+use crate::kernels::Heads;
 use crate::kernels::cpu::{
     Cpu, Host, Isa, Lanes, Matrix, MatrixMut, Product, attach, blocks, detach, vectorize,
 };
@@ -17,112 +23,148 @@ use crate::kernels::cpu::{
 /// The queries and the keys in a block of scores.
 const BLOCK: usize = 128;
 
+thread_local! {
+    /// Two blocks of scores. No task waits for another while it holds them.
+    static SCRATCH: RefCell<[Vec<f32>; 2]> = RefCell::new([(); 2].map(|()| vec![0.0; BLOCK * BLOCK]));
+}
+
 pub(super) fn attention(
     cpu: &Cpu,
     qkv: Tensor<2>,
     spans: &Spans,
-    heads: usize,
+    heads: Heads,
     visibility: Visibility,
 ) -> Tensor<2> {
     let (qkv, link) = detach(qkv);
     let [rows, columns] = qkv.dims();
     let samples = spans.ranges().iter().filter(|rows| !rows.is_empty()).cloned().collect();
     let batch = Batch { qkv, samples, heads, visibility, isa: cpu.isa };
+    let widths = batch.widths();
 
-    let (mut output, mut log_sums) = (cpu.alloc([rows, columns / 3]), cpu.alloc([rows, heads]));
+    let (mut output, mut log_sums) =
+        (cpu.alloc([rows, widths[0]]), cpu.alloc([rows, heads.queries()]));
     let tasks = (
-        batch.heads(),
+        batch.groups(),
         batch.split_mut(output.matrix_mut()),
         batch.split_mut(log_sums.matrix_mut()),
     );
-    tasks.into_par_iter().for_each_init(scratch, |scores, (head, output, log_sums)| {
-        head.forward(output, log_sums, scores);
-    });
+    tasks.into_par_iter().for_each(|(group, output, log_sums)| group.forward(output, log_sums));
 
     let (cpu, saved) = (cpu.clone(), output.clone());
     attach(output, [link], move |upstream, _| {
         let mut gradient = cpu.alloc([rows, columns]);
         let mut parts = gradient.matrix_mut();
         let [queries, keys, values] =
-            [(); 3].map(|()| batch.split_mut(parts.take_columns(columns / 3)));
+            widths.map(|width| batch.split_mut(parts.take_columns(width)));
         let [output, log_sums, upstream] =
             [&saved, &log_sums, &upstream].map(|host| batch.split(host.matrix()));
-        (batch.heads(), output, log_sums, upstream, queries, keys, values)
+        (batch.groups(), output, log_sums, upstream, queries, keys, values)
             .into_par_iter()
-            .for_each_init(
-                || [scratch(), scratch()],
-                |scratch, (head, output, log_sums, upstream, queries, keys, values)| {
-                    head.backward([output, log_sums, upstream], [queries, keys, values], scratch);
-                },
-            );
+            .for_each(|(group, output, log_sums, upstream, queries, keys, values)| {
+                group.backward([output, log_sums, upstream], [queries, keys, values]);
+            });
         [Some(gradient)]
     })
-}
-
-fn scratch() -> Vec<f32> {
-    vec![0.0; BLOCK * BLOCK]
 }
 
 struct Batch {
     qkv: Host,
     /// End to end, and none empty.
     samples: Vec<Range<usize>>,
-    heads: usize,
+    heads: Heads,
     visibility: Visibility,
     isa: Isa,
 }
 
 impl Batch {
-    fn heads(&self) -> Vec<Head<'_>> {
-        let qkv = self.qkv.matrix();
-        let width = qkv.shape()[1] / 3;
-        let [queries, keys, values] =
-            [0, 1, 2].map(|part| self.split(qkv.columns(part * width..(part + 1) * width)));
-        let (scale, visibility, isa) =
-            (((width / self.heads) as f32).sqrt().recip(), self.visibility, self.isa);
-        let head =
-            |((queries, keys), values)| Head { queries, keys, values, scale, visibility, isa };
-        queries.into_iter().zip(keys).zip(values).map(head).collect()
+    /// The columns of queries, of keys and of values.
+    fn widths(&self) -> [usize; 3] {
+        let (heads, [_, columns]) = (self.heads, self.qkv.dims());
+        [heads.queries(), heads.key_values(), heads.key_values()]
+            .map(|count| count * (columns / heads.total()))
     }
 
-    /// A block for each head of each sample.
+    fn groups(&self) -> Vec<Group<'_>> {
+        let mut end = 0;
+        let [queries, keys, values] = self.widths().map(|width| {
+            end += width;
+            self.split(self.qkv.matrix().columns(end - width..end))
+        });
+        let head_width = self.widths()[0] / self.heads.queries();
+        let (heads, visibility, isa) = (self.heads.group(), self.visibility, self.isa);
+        let scale = (head_width as f32).sqrt().recip();
+        let group = |((queries, keys), values)| Group {
+            queries,
+            keys,
+            values,
+            heads,
+            scale,
+            visibility,
+            isa,
+        };
+        queries.into_iter().zip(keys).zip(values).map(group).collect()
+    }
+
+    /// A block for each key-value head of each sample.
     fn split<'a>(&self, matrix: Matrix<'a>) -> Vec<Matrix<'a>> {
         let width = matrix.shape()[1];
         let samples = self.samples.iter().map(|rows| matrix.rows(rows.clone()));
         samples
             .flat_map(|sample| {
-                blocks(width, width / self.heads).map(move |head| sample.columns(head))
+                blocks(width, width / self.heads.key_values())
+                    .map(move |group| sample.columns(group))
             })
             .collect()
     }
 
     fn split_mut<'a>(&self, mut matrix: MatrixMut<'a>) -> Vec<MatrixMut<'a>> {
-        let head_width = matrix.shape()[1] / self.heads;
         let samples = self.samples.iter().map(|rows| matrix.take_rows(rows.len()));
-        samples
-            .flat_map(|mut sample| (0..self.heads).map(move |_| sample.take_columns(head_width)))
-            .collect()
+        samples.flat_map(|sample| side_by_side(sample, self.heads.key_values())).collect()
     }
 }
 
-/// One head of one sample. Its matrices are `[len, head_width]`.
-struct Head<'a> {
+/// `count` blocks of equal width.
+fn side_by_side(mut matrix: MatrixMut<'_>, count: usize) -> impl Iterator<Item = MatrixMut<'_>> {
+    let width = matrix.shape()[1] / count;
+    (0..count).map(move |_| matrix.take_columns(width))
+}
+
+/// Blocks of [`BLOCK`] rows.
+fn stacked(mut matrix: MatrixMut<'_>) -> impl Iterator<Item = MatrixMut<'_>> {
+    blocks(matrix.shape()[0], BLOCK).map(move |rows| matrix.take_rows(rows.len()))
+}
+
+/// One key-value head of one sample, with the query heads that use it.
+struct Group<'a> {
+    /// `[len, heads * head_width]`.
     queries: Matrix<'a>,
+    /// `[len, head_width]`, as are the values.
     keys: Matrix<'a>,
     values: Matrix<'a>,
+    heads: usize,
     scale: f32,
     visibility: Visibility,
     isa: Isa,
 }
 
-impl Head<'_> {
+impl Group<'_> {
     fn len(&self) -> usize {
-        self.queries.shape()[0]
+        self.keys.shape()[0]
     }
 
-    /// The blocks of keys that some of `queries` see. Each of them sees a part of every one.
-    fn key_blocks(&self, queries: &Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
-        blocks(self.visibility.keys(queries.end - 1, self.len()), BLOCK)
+    fn block(&self, index: usize) -> Range<usize> {
+        index * BLOCK..self.len().min((index + 1) * BLOCK)
+    }
+
+    /// How many blocks of keys a block of queries sees. Each query sees a part of every one.
+    fn key_blocks(&self, query_block: usize) -> usize {
+        self.visibility.keys(self.block(query_block).end - 1, self.len()).div_ceil(BLOCK)
+    }
+
+    /// One query head's part of some rows of a matrix that holds all of the group's heads.
+    fn part<'m>(&self, matrix: Matrix<'m>, rows: &Range<usize>, head: usize) -> Matrix<'m> {
+        let width = matrix.shape()[1] / self.heads;
+        matrix.rows(rows.clone()).columns(head * width..(head + 1) * width)
     }
 
     /// Zeroes what `query` does not see in its row of a block, and returns the rest.
@@ -146,94 +188,125 @@ impl Head<'_> {
         &mut scratch[..shape[0] * shape[1]]
     }
 
-    fn forward(&self, mut output: MatrixMut<'_>, mut log_sums: MatrixMut<'_>, scratch: &mut [f32]) {
-        for queries in blocks(self.len(), BLOCK) {
-            // Each row's largest score so far, and its sum of `exp(score - largest)`.
-            let mut running = [(f32::NEG_INFINITY, 0.0); BLOCK];
-            for keys in self.key_blocks(&queries) {
-                let scores = self.products(
-                    self.queries.rows(queries.clone()),
-                    self.keys.rows(keys.clone()),
-                    scratch,
-                );
-                vectorize!(self.isa, |lanes| {
-                    let rows =
-                        queries.clone().zip(scores.chunks_exact_mut(keys.len())).zip(&mut running);
-                    for ((query, row), (largest, sum)) in rows {
-                        let row = self.mask(query, &keys, row);
-                        let raised = largest.max(lanes.largest(row) * self.scale);
-                        if keys.start > 0 {
-                            let correction = (*largest - raised).exp();
-                            lanes.scale(output.row(query), correction);
-                            *sum *= correction;
-                        }
-                        *sum += lanes.exponentiate(row, self.scale, raised);
-                        *largest = raised;
+    fn forward(&self, output: MatrixMut<'_>, log_sums: MatrixMut<'_>) {
+        let [output, log_sums]: [Vec<_>; 2] = [output, log_sums].map(|matrix| {
+            stacked(matrix).flat_map(|rows| side_by_side(rows, self.heads)).collect()
+        });
+        // Causal tasks differ in size, so any one of them may be stolen.
+        let tasks = (output, log_sums).into_par_iter().enumerate().with_max_len(1);
+        tasks.for_each(|(task, (output, log_sums))| {
+            SCRATCH.with_borrow_mut(|[scores, _]| {
+                self.attend(task / self.heads, task % self.heads, output, log_sums, scores);
+            });
+        });
+    }
+
+    /// The forward pass of one block of one head's queries.
+    fn attend(
+        &self,
+        query_block: usize,
+        head: usize,
+        mut output: MatrixMut<'_>,
+        mut log_sums: MatrixMut<'_>,
+        scratch: &mut [f32],
+    ) {
+        let queries = self.block(query_block);
+        let own_queries = self.part(self.queries, &queries, head);
+        // Each row's largest score so far, and its sum of `exp(score - largest)`.
+        let mut running = [(f32::NEG_INFINITY, 0.0); BLOCK];
+        for keys in (0..self.key_blocks(query_block)).map(|index| self.block(index)) {
+            let scores = self.products(own_queries, self.keys.rows(keys.clone()), scratch);
+            vectorize!(self.isa, |lanes| {
+                let rows = scores.chunks_exact_mut(keys.len()).zip(&mut running);
+                for (at, (row, (largest, sum))) in rows.enumerate() {
+                    let row = self.mask(queries.start + at, &keys, row);
+                    let raised = largest.max(lanes.largest(row) * self.scale);
+                    if keys.start > 0 {
+                        let correction = (*largest - raised).exp();
+                        lanes.scale(output.row(at), correction);
+                        *sum *= correction;
+                    }
+                    *sum += lanes.exponentiate(row, self.scale, raised);
+                    *largest = raised;
+                }
+            });
+            let weights = Matrix::new(scores, [queries.len(), keys.len()]);
+            Product::new(weights, self.values.rows(keys.clone()))
+                .accumulate(keys.start > 0)
+                .write(self.isa, output.whole());
+        }
+        vectorize!(self.isa, |lanes| {
+            for (at, &(largest, sum)) in running[..queries.len()].iter().enumerate() {
+                lanes.scale(output.row(at), sum.recip());
+                log_sums.row(at)[0] = largest + sum.ln();
+            }
+        });
+    }
+
+    /// `saved` is the output, the logs of the sums, and the output's gradient.
+    fn backward(&self, saved: [Matrix<'_>; 3], gradients: [MatrixMut<'_>; 3]) {
+        let [mut for_queries, mut for_keys, mut for_values]: [Vec<_>; 3] =
+            gradients.map(|matrix| stacked(matrix).collect());
+        let count = for_queries.len();
+        for diagonal in 0..2 * count - 1 {
+            let last = diagonal.min(count - 1);
+            let sees = |&query_block: &usize| diagonal - query_block < self.key_blocks(query_block);
+            let first = (0..last).find(sees).unwrap_or(last);
+            let key_blocks = diagonal - last..=diagonal - first;
+            let tasks = (
+                for_queries[first..=last].par_iter_mut(),
+                for_keys[key_blocks.clone()].par_iter_mut().rev(),
+                for_values[key_blocks].par_iter_mut().rev(),
+            );
+            tasks.into_par_iter().enumerate().for_each(|(task, (queries, keys, values))| {
+                let place = [first + task, diagonal - first - task];
+                SCRATCH.with_borrow_mut(|scratch| {
+                    for (head, queries) in side_by_side(queries.whole(), self.heads).enumerate() {
+                        let sums = [queries, keys.whole(), values.whole()];
+                        self.add_gradients(place, head, saved, sums, scratch);
                     }
                 });
-                Product::new(
-                    Matrix::new(scores, [queries.len(), keys.len()]),
-                    self.values.rows(keys.clone()),
-                )
-                .accumulate(keys.start > 0)
-                .write(self.isa, output.rows(queries.clone()));
-            }
-            vectorize!(self.isa, |lanes| {
-                for (query, &(largest, sum)) in queries.zip(&running) {
-                    lanes.scale(output.row(query), sum.recip());
-                    log_sums.row(query)[0] = largest + sum.ln();
-                }
             });
         }
     }
 
-    fn backward(
+    /// The backward pass of one block of one head's scores. The first to reach a sum overwrites it.
+    fn add_gradients(
         &self,
-        [output, log_sums, upstream]: [Matrix<'_>; 3],
-        [mut for_queries, mut for_keys, mut for_values]: [MatrixMut<'_>; 3],
+        [query_block, key_block]: [usize; 2],
+        head: usize,
+        saved: [Matrix<'_>; 3],
+        [for_queries, for_keys, for_values]: [MatrixMut<'_>; 3],
         [weights, slopes]: &mut [Vec<f32>; 2],
     ) {
-        let mut keys_reached = 0;
-        for queries in blocks(self.len(), BLOCK) {
-            let (own_queries, own_upstream) =
-                (self.queries.rows(queries.clone()), upstream.rows(queries.clone()));
-            for keys in self.key_blocks(&queries) {
-                let weights = self.products(own_queries, self.keys.rows(keys.clone()), weights);
-                let slopes = self.products(own_upstream, self.values.rows(keys.clone()), slopes);
-                vectorize!(self.isa, |lanes| {
-                    let rows = weights
-                        .chunks_exact_mut(keys.len())
-                        .zip(slopes.chunks_exact_mut(keys.len()));
-                    for (query, (weights, slopes)) in queries.clone().zip(rows) {
-                        lanes.exponentiate(
-                            self.mask(query, &keys, weights),
-                            self.scale,
-                            log_sums.row(query)[0],
-                        );
-                        let mean = lanes.dot(output.row(query), upstream.row(query));
-                        for at in lanes.starts(keys.len()) {
-                            let slope =
-                                (lanes.load(&slopes[at..]) - mean) * lanes.load(&weights[at..]);
-                            (slope * self.scale).store(&mut slopes[at..]);
-                        }
-                    }
-                });
-                let [weights, slopes] =
-                    [weights, slopes].map(|block| Matrix::new(block, [queries.len(), keys.len()]));
-                let add = |left, right, accumulate, sum| {
-                    Product::new(left, right).accumulate(accumulate).write(self.isa, sum)
-                };
-                let seen_before = keys.start < keys_reached;
-                add(
-                    slopes,
-                    self.keys.rows(keys.clone()),
-                    keys.start > 0,
-                    for_queries.rows(queries.clone()),
-                );
-                add(slopes.transposed(), own_queries, seen_before, for_keys.rows(keys.clone()));
-                add(weights.transposed(), own_upstream, seen_before, for_values.rows(keys.clone()));
-                keys_reached = keys_reached.max(keys.end);
+        let (queries, keys) = (self.block(query_block), self.block(key_block));
+        let [output, log_sums, upstream] = saved.map(|matrix| self.part(matrix, &queries, head));
+        let (own_queries, own_keys) =
+            (self.part(self.queries, &queries, head), self.keys.rows(keys.clone()));
+        let weights = self.products(own_queries, own_keys, weights);
+        let slopes = self.products(upstream, self.values.rows(keys.clone()), slopes);
+        vectorize!(self.isa, |lanes| {
+            let rows =
+                weights.chunks_exact_mut(keys.len()).zip(slopes.chunks_exact_mut(keys.len()));
+            for (row, (weights, slopes)) in rows.enumerate() {
+                let visible = self.mask(queries.start + row, &keys, weights);
+                lanes.exponentiate(visible, self.scale, log_sums.row(row)[0]);
+                let mean = lanes.dot(output.row(row), upstream.row(row));
+                for at in lanes.starts(keys.len()) {
+                    let slope = (lanes.load(&slopes[at..]) - mean) * lanes.load(&weights[at..]);
+                    (slope * self.scale).store(&mut slopes[at..]);
+                }
             }
-        }
+        });
+        let [weights, slopes] =
+            [weights, slopes].map(|block| Matrix::new(block, [queries.len(), keys.len()]));
+        let add = |left, right, accumulate, sum| {
+            Product::new(left, right).accumulate(accumulate).write(self.isa, sum);
+        };
+        let seen_before =
+            head > 0 || (query_block > 0 && key_block < self.key_blocks(query_block - 1));
+        add(slopes, own_keys, key_block > 0, for_queries);
+        add(slopes.transposed(), own_queries, seen_before, for_keys);
+        add(weights.transposed(), upstream, seen_before, for_values);
     }
 }

@@ -4,8 +4,8 @@ mod reference;
 use burn::Tensor;
 use emberloom_core::{BatchLayout, Result, Spans};
 
-use super::Kernels;
-use super::call::{ANY, Call};
+use super::call::Call;
+use super::{Heads, Kernels};
 
 /// Which tokens of its own sample a token attends to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,49 +29,27 @@ impl Visibility {
 }
 
 impl Kernels {
-    /// Multi-head scaled dot-product attention within each sample of `spans`: `[rows, width]`.
+    /// Scaled dot-product attention within each sample of `spans`: `[rows, queries * head_width]`.
     ///
-    /// `qkv` is `[rows, 3 * width]`: each row's queries, then its keys, then its values. The CPU
-    /// kernel's memory grows with the number of rows, and not with the square of any length. Padded
-    /// spans run the reference, and their rows of padding get values of no meaning.
+    /// `qkv` is `[rows, (queries + 2 * key_values) * head_width]`, with the counts of `heads`: each
+    /// row's queries, then its keys, then its values. The CPU kernel's memory grows with the number
+    /// of rows, and not with the square of any length. Padded spans run the reference, and their rows
+    /// of padding get values of no meaning.
     pub fn attention(
         &self,
         qkv: Tensor<2>,
         spans: &Spans,
-        heads: usize,
+        heads: impl Into<Heads>,
         visibility: Visibility,
     ) -> Result<Tensor<2>> {
         let kernels = if spans.layout() == BatchLayout::Packed { self } else { &self.reference() };
-        let mut call = Call::new(kernels, "attention");
-        check_qkv(&mut call, &qkv, spans.rows(), heads)?;
+        let (mut call, heads) = (Call::new(kernels, "attention"), heads.into());
+        heads.check(&mut call, &qkv, spans.rows())?;
         Ok(match call.choose() {
             Some(cpu) => cpu::attention(cpu, qkv, spans, heads, visibility),
             None => reference::attention(qkv, spans, heads, visibility),
         })
     }
-}
-
-/// Returns the width.
-pub(super) fn check_qkv(
-    call: &mut Call<'_>,
-    qkv: &Tensor<2>,
-    rows: usize,
-    heads: usize,
-) -> Result<usize> {
-    let [found, columns] = call.operand("qkv", qkv, [ANY, ANY])?;
-    if found != rows {
-        return Err(call.refuse(
-            "the number of rows of qkv",
-            found,
-            format!("there are {rows} tokens"),
-        ));
-    }
-    if !columns.is_multiple_of(heads.saturating_mul(3)) {
-        let problem =
-            format!("the {columns} columns of qkv do not divide into 3 times that many parts");
-        return Err(call.refuse("the number of heads", heads, problem));
-    }
-    Ok(columns / 3)
 }
 
 #[cfg(test)]
@@ -84,16 +62,19 @@ mod tests {
 
     #[test]
     fn matches_the_reference() {
-        let cases: [(&[usize], _, _); 4] = [
-            (&[1], 1, 1),
-            (&[3, 0, 5, 1], 2, 3),
-            (&[37, 16, 17], 4, 64),
-            (&[127, 128, 129, 300], 2, 17),
+        let cases: [(&[usize], Heads, _); 7] = [
+            (&[1], 1.into(), 1),
+            (&[3, 0, 5, 1], 2.into(), 3),
+            (&[37, 16, 17], 4.into(), 64),
+            (&[127, 128, 129, 300], 2.into(), 17),
+            (&[3, 0, 5, 1], Heads::grouped(6, 2), 3),
+            (&[129, 40], Heads::grouped(4, 2), 17),
+            (&[600], Heads::grouped(3, 1), 8),
         ];
         for (lengths, heads, head_width) in cases {
             let spans = Spans::packed(lengths.iter().copied());
             for visibility in BOTH {
-                check_gradients([[spans.rows(), 3 * heads * head_width]], |kernels, [qkv]| {
+                check_gradients([[spans.rows(), heads.total() * head_width]], |kernels, [qkv]| {
                     kernels.attention(qkv, &spans, heads, visibility)
                 });
             }
@@ -118,6 +99,27 @@ mod tests {
                 &[run(0..3, &[3]), run(3..8, &[5])].concat(),
                 "packed",
             );
+        }
+    }
+
+    #[test]
+    fn neighbouring_query_heads_share_a_key_value_head() {
+        let (qkv, spans) = (random([5, 8 * 3], 0), Spans::packed([5]));
+        let repeated = [0, 1, 2, 3, 4, 4, 5, 5, 6, 6, 7, 7];
+        let repeated = repeated.map(|head| qkv.clone().narrow(1, 3 * head, 3));
+        let run = |qkv, heads: Heads| {
+            read_floats(Kernels::new().attention(qkv, &spans, heads, BOTH[0]).unwrap()).unwrap()
+        };
+        assert_eq!(run(qkv, Heads::grouped(4, 2)), run(Tensor::cat(repeated.into(), 1), 4.into()));
+    }
+
+    #[test]
+    fn key_value_heads_must_divide_the_query_heads() {
+        for key_values in [0, 3, 8] {
+            let (qkv, heads) = (random([2, 20], 0), Heads::grouped(4, key_values));
+            let error = Kernels::new().attention(qkv, &Spans::packed([2]), heads, BOTH[0]);
+            let problem = format!("key-value heads is {key_values}, but it must divide the 4");
+            assert!(error.unwrap_err().to_string().contains(&problem));
         }
     }
 

@@ -2,19 +2,20 @@ use burn::Tensor;
 use rayon::prelude::*;
 
 use super::Window;
+use crate::kernels::Heads;
 use crate::kernels::cpu::{Cpu, Lanes, Matrix, detach, vectorize};
 
 pub(super) fn cached_attention(
     cpu: &Cpu,
     qkv: Tensor<2>,
     windows: &[Window],
-    heads: usize,
+    heads: Heads,
     entries: Tensor<2>,
 ) -> (Tensor<2>, Tensor<2>) {
     let ((qkv, _), (mut entries, _)) = (detach(qkv), detach(entries));
     let qkv = qkv.matrix();
-    let width = qkv.shape()[1] / 3;
-    let head_width = width / heads;
+    let head_width = qkv.shape()[1] / heads.total();
+    let (width, key_width) = (heads.queries() * head_width, heads.key_values() * head_width);
 
     let mut writable = entries.matrix_mut();
     for (row, window) in windows.iter().enumerate() {
@@ -26,10 +27,14 @@ pub(super) fn cached_attention(
     output.values_mut().par_chunks_mut(head_width).enumerate().for_each_init(
         Vec::new,
         |scores, (task, output)| {
-            let (row, start) = (task / heads, task % heads * head_width);
+            let (row, head) = (task / heads.queries(), task % heads.queries());
+            let start = head / heads.group() * head_width;
             let part = |start| cache.rows(windows[row].clone()).columns(start..start + head_width);
-            let (query, keys, values) =
-                (&qkv.row(row)[start..][..head_width], part(start), part(width + start));
+            let (query, keys, values) = (
+                &qkv.row(row)[head * head_width..][..head_width],
+                part(start),
+                part(key_width + start),
+            );
             scores.resize(windows[row].len(), 0.0);
             vectorize!(cpu.isa, |lanes| attend(lanes, query, [keys, values], scores, output));
         },

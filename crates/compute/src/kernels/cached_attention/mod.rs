@@ -4,14 +4,13 @@ mod reference;
 use burn::Tensor;
 use emberloom_core::Result;
 
-use super::Kernels;
-use super::attention::check_qkv;
 use super::call::Call;
+use super::{Heads, Kernels};
 
 /// One layer's keys and values of the tokens so far, for several sequences that are being generated.
 #[derive(Debug)]
 pub struct KeyValueCache {
-    /// `[sequences * capacity, 2 * width]`, made on first use.
+    /// `[sequences * capacity, 2 * key_values * head_width]`, made on first use.
     entries: Option<Tensor<2>>,
     /// How many tokens each sequence holds.
     lengths: Vec<usize>,
@@ -34,7 +33,7 @@ impl KeyValueCache {
 type Window = std::ops::Range<usize>;
 
 impl Kernels {
-    /// Causal attention for generation, without gradients: `[rows, width]`.
+    /// Causal attention for generation, without gradients: `[rows, queries * head_width]`.
     ///
     /// `qkv` is as in [`attention`](Self::attention). Row `i` is appended to the sequence
     /// `sequences[i]` of `cache`, and attends to itself and to what came before it there.
@@ -42,14 +41,14 @@ impl Kernels {
         &self,
         qkv: Tensor<2>,
         sequences: &[usize],
-        heads: usize,
+        heads: impl Into<Heads>,
         cache: &mut KeyValueCache,
     ) -> Result<Tensor<2>> {
         let qkv = qkv.without_autodiff();
-        let mut call = Call::new(self, "cached_attention");
-        let width = check_qkv(&mut call, &qkv, sequences.len(), heads)?;
+        let (mut call, heads) = (Call::new(self, "cached_attention"), heads.into());
+        let head_width = heads.check(&mut call, &qkv, sequences.len())?;
         let (mut lengths, capacity) = (cache.lengths.clone(), cache.capacity);
-        let shape = [lengths.len() * capacity, 2 * width];
+        let shape = [lengths.len() * capacity, 2 * heads.key_values() * head_width];
         call.optional("cache", cache.entries.as_ref(), shape)?;
         let append = |&sequence: &usize| match lengths.get_mut(sequence) {
             Some(length) if *length < capacity => {
@@ -91,8 +90,9 @@ mod tests {
 
     #[test]
     fn matches_the_reference_and_attention_over_whole_samples() {
-        for (heads, head_width) in [(1, 1), (3, 17), (2, 64)] {
-            let qkv = random([25, 3 * heads * head_width], 0);
+        for (queries, key_values, head_width) in [(1, 1, 1), (3, 3, 17), (2, 1, 64), (6, 2, 5)] {
+            let heads = Heads::grouped(queries, key_values);
+            let qkv = random([25, heads.total() * head_width], 0);
             let in_pieces = |kernels: &Kernels| {
                 let mut cache = KeyValueCache::new(3, 20);
                 let sequences = [vec![2; 5], vec![0; 20]].concat();
@@ -105,7 +105,7 @@ mod tests {
                     0,
                 ))
             };
-            check(format!("{heads} x {head_width}"), |kernels| Ok(vec![in_pieces(kernels)?]));
+            check(format!("{heads:?} x {head_width}"), |kernels| Ok(vec![in_pieces(kernels)?]));
             let kernels = Kernels::new().reference();
             let whole =
                 kernels.attention(qkv.clone(), &Spans::packed([5, 20]), heads, Visibility::Causal);

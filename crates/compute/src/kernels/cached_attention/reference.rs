@@ -3,24 +3,25 @@ use burn::tensor::IndexingUpdateOp;
 use burn::tensor::activation::softmax;
 
 use super::Window;
+use crate::kernels::Heads;
 use crate::kernels::call::{indices, padded_length};
 
 pub(super) fn cached_attention(
     qkv: Tensor<2>,
     windows: &[Window],
-    heads: usize,
+    heads: Heads,
     entries: Tensor<2>,
 ) -> (Tensor<2>, Tensor<2>) {
-    let (device, rows, width) = (qkv.device(), windows.len(), qkv.dims()[1] / 3);
-    let (len, head_width) =
-        (padded_length(windows.iter().map(Window::len).max().unwrap_or(0), &device), width / heads);
+    let (device, rows, head_width) = (qkv.device(), windows.len(), qkv.dims()[1] / heads.total());
+    let (width, key_width) = (heads.queries() * head_width, heads.key_values() * head_width);
+    let len = padded_length(windows.iter().map(Window::len).max().unwrap_or(0), &device);
 
     // Each entry starts at zero and is written once.
     let own = indices(windows.iter().map(|window| window.end - 1), &device);
     let entries = entries.select_assign(
         0,
         own,
-        qkv.clone().narrow(1, width, 2 * width),
+        qkv.clone().narrow(1, width, 2 * key_width),
         IndexingUpdateOp::Add,
     );
 
@@ -30,11 +31,12 @@ pub(super) fn cached_attention(
     let seen = entries.clone().select(0, indices(seen, &device));
     let part = |part| {
         seen.clone()
-            .narrow(1, part * width, width)
-            .reshape([rows, len, heads, head_width])
+            .narrow(1, part * key_width, key_width)
+            .reshape([rows, len, heads.key_values(), head_width])
             .swap_dims(1, 2)
     };
-    let queries = qkv.narrow(1, 0, width).reshape([rows, heads, 1, head_width]);
+    let queries =
+        qkv.narrow(1, 0, width).reshape([rows, heads.key_values(), heads.group(), head_width]);
     let scores = queries.matmul(part(0).transpose()) / (head_width as f64).sqrt();
 
     let visible = indices(windows.iter().map(Window::len), &device).reshape([rows, 1, 1, 1]);

@@ -111,11 +111,9 @@ impl<'a> MatrixMut<'a> {
         taken
     }
 
-    /// Borrows some rows.
-    pub(in crate::kernels) fn rows(&mut self, rows: Range<usize>) -> MatrixMut<'_> {
-        let mut rest = MatrixMut { borrow: PhantomData, ..*self };
-        rest.take_rows(rows.start);
-        rest.take_rows(rows.len())
+    /// Borrows all of it.
+    pub(in crate::kernels) fn whole(&mut self) -> MatrixMut<'_> {
+        MatrixMut { borrow: PhantomData, ..*self }
     }
 
     #[inline]

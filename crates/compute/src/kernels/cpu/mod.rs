@@ -43,6 +43,13 @@ impl Cpu {
         Host::new(self.pool.take(shape.iter().product()), shape)
     }
 
+    /// A tensor of zeros, written on all threads.
+    pub(super) fn zeros<const D: usize>(&self, shape: [usize; D]) -> Host {
+        let mut zeros = self.alloc(shape);
+        zeros.values_mut().par_chunks_mut(ELEMENTS_PER_TASK).for_each(|values| values.fill(0.0));
+        zeros
+    }
+
     /// `product` as a new tensor, on all threads.
     pub(super) fn matmul(&self, product: Product<'_>) -> Host {
         let mut output = self.alloc(product.shape());

@@ -4,38 +4,33 @@
 use burn::Tensor;
 use rayon::prelude::*;
 
+use super::Target;
 use crate::kernels::cpu::{
     Cpu, ELEMENTS_PER_TASK, Host, Lanes, Product, attach, detach, vectorize,
 };
 
-/// The rows whose logits exist at once.
-pub(super) const CHUNK_ROWS: usize = 512;
+/// The rows whose logits exist at once: 64 MiB of them, unless that leaves the products too thin.
+pub(super) fn chunk_rows(vocabulary: usize) -> usize {
+    ((64 << 20) / size_of::<f32>() / vocabulary).clamp(128, 512)
+}
 
 pub(super) fn cross_entropy(
     cpu: &Cpu,
     hidden: Tensor<2>,
     weight: Tensor<2>,
-    targets: &[Option<u32>],
+    targets: &[Target],
 ) -> Tensor<1> {
     let (hidden, hidden_link) = detach(hidden);
     let (weight, weight_link) = detach(weight);
-    let [_, width] = hidden.dims();
-    let zeros = |like: &Host| {
-        let mut zeros = cpu.alloc::<2>(like.dims());
-        zeros.values_mut().fill(0.0);
-        zeros
-    };
-    let mut for_hidden = hidden_link.wants_gradient().then(|| zeros(&hidden));
-    let mut for_weight = weight_link.wants_gradient().then(|| zeros(&weight));
+    let [vocabulary, width] = weight.dims();
+    let mut for_hidden = hidden_link.wants_gradient().then(|| cpu.zeros::<2>(hidden.dims()));
+    let mut for_weight = weight_link.wants_gradient().then(|| cpu.zeros([vocabulary, width]));
 
-    let trained =
-        targets.iter().enumerate().filter_map(|(row, &target)| Some((row, target? as usize)));
-    let (rows, targets): (Vec<_>, Vec<_>) = trained.unzip();
     let mut loss = 0.0;
-    for (rows, targets) in rows.chunks(CHUNK_ROWS).zip(targets.chunks(CHUNK_ROWS)) {
-        let mut inputs = cpu.alloc([rows.len(), width]);
-        for (input, &row) in inputs.values_mut().chunks_exact_mut(width).zip(rows) {
-            input.copy_from_slice(&hidden.values()[row * width..][..width]);
+    for targets in targets.chunks(chunk_rows(vocabulary)) {
+        let mut inputs = cpu.alloc([targets.len(), width]);
+        for (input, target) in inputs.values_mut().chunks_exact_mut(width).zip(targets) {
+            input.copy_from_slice(&hidden.values()[target.row * width..][..width]);
         }
         let mut logits = cpu.matmul(Product::new(inputs.matrix(), weight.matrix().transposed()));
         loss += turn_into_gradients(cpu, &mut logits, targets);
@@ -47,8 +42,8 @@ pub(super) fn cross_entropy(
         if let Some(gradient) = &mut for_hidden {
             Product::new(logits.matrix(), weight.matrix()).par_write(cpu.isa, inputs.matrix_mut());
             let mut gradient = gradient.matrix_mut();
-            for (values, &row) in inputs.values().chunks_exact(width).zip(rows) {
-                gradient.row(row).copy_from_slice(values);
+            for (values, target) in inputs.values().chunks_exact(width).zip(targets) {
+                gradient.row(target.row).copy_from_slice(values);
             }
         }
     }
@@ -67,16 +62,17 @@ pub(super) fn cross_entropy(
 }
 
 /// Replaces the logits with the gradient of their summed loss, and returns that loss.
-fn turn_into_gradients(cpu: &Cpu, logits: &mut Host, targets: &[usize]) -> f64 {
+fn turn_into_gradients(cpu: &Cpu, logits: &mut Host, targets: &[Target]) -> f64 {
     let [_, vocabulary] = logits.dims();
-    let row_loss = |(row, &target): (&mut [f32], &usize)| {
+    let row_loss = |(row, &Target { id, weight, .. }): (&mut [f32], &Target)| {
         vectorize!(cpu.isa, |lanes| {
             let largest = lanes.largest(row);
-            let shortfall = largest - row[target];
+            let shortfall = largest - row[id];
             let sum = lanes.exponentiate(row, 1.0, largest);
-            lanes.scale(row, sum.recip());
-            row[target] -= 1.0;
-            f64::from(shortfall) + f64::from(sum).ln()
+            let factor = weight.plain + weight.path * (row[id] / sum);
+            lanes.scale(row, factor / sum);
+            row[id] -= factor;
+            f64::from(factor) * (f64::from(shortfall) + f64::from(sum).ln())
         })
     };
     let rows = logits.values_mut().par_chunks_mut(vocabulary).zip(targets);

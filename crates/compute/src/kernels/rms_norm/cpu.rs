@@ -1,0 +1,99 @@
+use burn::Tensor;
+use rayon::prelude::*;
+
+use crate::kernels::cpu::{Cpu, Host, Lanes, ROWS_PER_TASK, attach, detach, vectorize};
+
+pub(super) fn rms_norm(cpu: &Cpu, input: Tensor<2>, weight: Tensor<1>, epsilon: f32) -> Tensor<2> {
+    let (input, input_link) = detach(input);
+    let (weight, weight_link) = detach(weight);
+    let [rows, width] = input.dims();
+    let task = ROWS_PER_TASK * width;
+
+    let mut output = cpu.alloc([rows, width]);
+    let norm = Norm { weight: weight.values(), epsilon };
+    let tasks = output.values_mut().par_chunks_mut(task).zip(input.values().par_chunks(task));
+    tasks.for_each(|(output, input)| {
+        vectorize!(cpu.isa, |lanes| {
+            for (output, input) in output.chunks_exact_mut(width).zip(input.chunks_exact(width)) {
+                norm.forward(lanes, input, output);
+            }
+        });
+    });
+
+    let cpu = cpu.clone();
+    attach(output, [input_link, weight_link], move |gradient, _| {
+        backward(&cpu, Norm { weight: weight.values(), epsilon }, &input, gradient).map(Some)
+    })
+}
+
+/// The gradients of the input and the weight.
+fn backward(cpu: &Cpu, norm: Norm<'_>, input: &Host, mut gradient: Host) -> [Host; 2] {
+    let [rows, width] = input.dims();
+    let task = ROWS_PER_TASK * width;
+    let mut weight_sums = cpu.alloc([rows.div_ceil(ROWS_PER_TASK), width]);
+    let tasks = (
+        gradient.values_mut().par_chunks_mut(task),
+        input.values().par_chunks(task),
+        weight_sums.values_mut().par_chunks_mut(width),
+    );
+    tasks.into_par_iter().for_each(|(gradient, input, weight_sum)| {
+        weight_sum.fill(0.0);
+        vectorize!(cpu.isa, |lanes| {
+            for (gradient, input) in gradient.chunks_exact_mut(width).zip(input.chunks_exact(width))
+            {
+                norm.backward(lanes, input, gradient, weight_sum);
+            }
+        });
+    });
+    [gradient, cpu.sum_rows(weight_sums.values(), width)]
+}
+
+/// The work on one row.
+#[derive(Clone, Copy)]
+struct Norm<'a> {
+    weight: &'a [f32],
+    epsilon: f32,
+}
+
+impl Norm<'_> {
+    /// 1 over the root of the mean square. The backward pass finds it again from the cached row.
+    #[inline(always)]
+    fn scale(self, lanes: impl Lanes, input: &[f32]) -> f32 {
+        (lanes.dot(input, input) / input.len() as f32 + self.epsilon).sqrt().recip()
+    }
+
+    #[inline(always)]
+    fn forward(self, lanes: impl Lanes, input: &[f32], output: &mut [f32]) {
+        let scale = self.scale(lanes, input);
+        for at in lanes.starts(input.len()) {
+            (lanes.load(&input[at..]) * scale * lanes.load(&self.weight[at..]))
+                .store(&mut output[at..]);
+        }
+    }
+
+    /// Turns the output's `gradient` into the input's, and adds the weight's to `weight_sum`.
+    #[inline(always)]
+    fn backward(
+        self,
+        lanes: impl Lanes,
+        input: &[f32],
+        gradient: &mut [f32],
+        weight_sum: &mut [f32],
+    ) {
+        let scale = self.scale(lanes, input);
+        let mut along_normal = lanes.splat(0.0);
+        for at in lanes.starts(input.len()) {
+            let (normal, upstream) =
+                (lanes.load(&input[at..]) * scale, lanes.load(&gradient[at..]));
+            upstream.mul_add(normal, lanes.load(&weight_sum[at..])).store(&mut weight_sum[at..]);
+            let weighted = upstream * lanes.load(&self.weight[at..]);
+            weighted.store(&mut gradient[at..]);
+            along_normal = weighted.mul_add(normal, along_normal);
+        }
+        let slope = along_normal.sum() / input.len() as f32;
+        for at in lanes.starts(input.len()) {
+            let normal = lanes.load(&input[at..]) * scale;
+            ((lanes.load(&gradient[at..]) - normal * slope) * scale).store(&mut gradient[at..]);
+        }
+    }
+}
