@@ -27,7 +27,8 @@
 
 pub use burn;
 pub use emberloom_compute::{
-    Communicator, DeviceChoice, LossSum, Objective, Precision, SingleProcess, StepContext,
+    Communicator, DeviceChoice, LossSum, Objective, Precision, Recompute, SingleProcess,
+    StepContext,
 };
 pub use emberloom_core::{
     BatchLayout, CollateContext, Collator, Dataset, Error, ErrorKind, Fingerprint,

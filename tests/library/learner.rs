@@ -6,7 +6,8 @@ use emberloom::burn::{self, Tensor};
 use emberloom::prelude::*;
 use emberloom::{
     Control, Decay, Event, FullValidationSampler, IdentityCollator, LossSum, Objective, Optimizer,
-    ParameterGroup, ParameterState, Precision, PretrainingSampler, StepContext, UpdateContext,
+    ParameterGroup, ParameterState, Precision, PretrainingSampler, Recompute, StepContext,
+    UpdateContext,
 };
 use tempfile::TempDir;
 
@@ -107,6 +108,39 @@ fn the_loss_is_a_mean_over_targets_and_not_a_mean_of_means() {
         assert_near(&logged, &[1.3, 1.3, 2.6], 1e-6);
         assert_near(&model.values(), &[1.0 - 0.6 * 1.3, 1.0 - 0.8 * 1.3], 1e-5);
     }
+}
+
+#[test]
+fn recomputation_changes_no_step_and_may_change_on_a_resume() {
+    /// The square of `matrix * vector`, times the row's loss.
+    struct Segmented;
+
+    impl Objective<Pair> for Segmented {
+        type Batch = Vec<Row>;
+
+        fn loss(&self, model: &Pair, rows: &Vec<Row>, step: &StepContext) -> Result<LossSum> {
+            let input = model.vector.val().unsqueeze() * rows[0].1;
+            let forward = |matrix: &Param<Tensor<2>>, input: Tensor<2>| Ok(input * matrix.val());
+            let product = if step.recomputes(0) {
+                step.recomputed(&model.matrix, input, forward)?
+            } else {
+                forward(&model.matrix, input)?
+            };
+            Ok(LossSum::new(product.square(), 1.0))
+        }
+    }
+
+    let train = |run: &TempDir, settings| {
+        let loader = in_order(vec![(1.0, 0.5); 4], 1);
+        let learner = Learner::new(Pair::new(), Segmented, loader, settings).optimizer(Sgd);
+        learner.run(run).unwrap().model.values()
+    };
+    let [plain, mixed] = [(); 2].map(|()| TempDir::new().unwrap());
+    train(&mixed, constant(4, 0.1).stop_after(1));
+    let values = train(&mixed, constant(4, 0.1).recompute(Recompute::Always));
+    assert_eq!(values, train(&plain, constant(4, 0.1)));
+    let json = std::fs::read(mixed.path().join("run.json")).unwrap();
+    assert_eq!(serde_json::from_slice::<serde_json::Value>(&json).unwrap()["recompute"], "always");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod device;
 pub mod kernels;
 mod objective;
 mod precision;
+mod recompute;
 
 #[doc(hidden)]
 pub mod state;
@@ -19,3 +20,4 @@ pub use device::DeviceChoice;
 pub use device::{describe_device, read_floats};
 pub use objective::{LossSum, Objective};
 pub use precision::Precision;
+pub use recompute::Recompute;

@@ -1,4 +1,4 @@
-use emberloom_compute::Precision;
+use emberloom_compute::{Precision, Recompute};
 use emberloom_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,7 @@ pub struct RunSettings {
     pub(crate) schedule: Schedule,
     pub(crate) max_grad_norm: Option<f64>,
     pub(crate) precision: Precision,
+    pub(crate) recompute: Recompute,
     pub(crate) eval_every: u64,
     pub(crate) save_every: u64,
     pub(crate) keep_checkpoints: usize,
@@ -47,6 +48,7 @@ impl RunSettings {
             schedule: Schedule::default(),
             max_grad_norm: Some(1.0),
             precision: Precision::Auto,
+            recompute: Recompute::Auto,
             eval_every: 500,
             save_every: 500,
             keep_checkpoints: 2,
@@ -71,6 +73,12 @@ impl RunSettings {
     #[must_use]
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
+    }
+
+    /// Sets when a model runs its blocks again in the backward pass, to save memory.
+    #[must_use]
+    pub fn recompute(self, recompute: Recompute) -> Self {
+        Self { recompute, ..self }
     }
 
     /// Validates every so many steps and after the last, or never if 0. The default is 500.

@@ -53,6 +53,7 @@ impl Description {
             .with("device", describe_device(&trainee.device))
             .with("parameters", trainee.parameters.size())
             .with("loader", &data.execution)
+            .with("recompute", settings.recompute)
             .with("eval_every", settings.eval_every)
             .with("save_every", settings.save_every)
             .with("keep_checkpoints", settings.keep_checkpoints)

@@ -174,13 +174,15 @@ where
         let lr =
             self.settings.schedule.learning_rate(step, self.horizon.expected_steps(&self.counters));
 
-        let gradients = match unwind::catch(|| self.trainee.gradients(loaded)).map_err(in_step) {
-            // Running means may already have seen a part of the step.
-            Err(error) if self.trainee.parameters.untrained.is_empty() => {
-                return Err(self.save_despite(error));
-            }
-            other => other?,
-        };
+        let recompute = self.settings.recompute;
+        let gradients =
+            match unwind::catch(|| self.trainee.gradients(loaded, recompute)).map_err(in_step) {
+                // Running means may already have seen a part of the step.
+                Err(error) if self.trainee.parameters.untrained.is_empty() => {
+                    return Err(self.save_despite(error));
+                }
+                other => other?,
+            };
         let (loss, metrics) = (gradients.means.loss, gradients.means.metrics.clone());
         let (grad_norm, skipped) = (gradients.norm, gradients.reason_to_skip());
         let counters = &mut self.counters;

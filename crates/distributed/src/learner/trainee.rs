@@ -5,7 +5,7 @@ use burn::module::Module;
 use burn::tensor::Device;
 use emberloom_compute::kernels::Kernels;
 use emberloom_compute::state::{NamedTensor, load_module, module_tensors};
-use emberloom_compute::{Communicator, LossSum, Objective, StepContext};
+use emberloom_compute::{Communicator, Objective, Recompute, StepContext};
 use emberloom_core::{Error, ErrorKind, Result, Seed};
 use emberloom_data::{LoadedStep, MicroBatch};
 
@@ -86,16 +86,19 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
     }
 
     /// Runs a step's micro-batches forward and backward.
-    pub(super) fn gradients(&self, step: &LoadedStep<O::Batch>) -> Result<StepGradients> {
+    pub(super) fn gradients(
+        &self,
+        step: &LoadedStep<O::Batch>,
+        recompute: Recompute,
+    ) -> Result<StepGradients> {
         let (model, device) = (self.model(), self.device.clone().autodiff());
         let mut totals = Totals::default();
         let mut sums: GradientSums = vec![None; self.parameters.trained.len()];
         for micro_batch in &step.micro_batches {
-            let loss = self.loss(model, &device, micro_batch)?;
+            let context = self.context(&device, micro_batch).recompute(recompute);
+            let loss = self.objective.loss(model, &micro_batch.batch, &context)?;
             totals.add(&loss)?;
-            if loss.sum().is_tracked() {
-                self.parameters.accumulate(model, loss.sum().backward(), &mut sums);
-            }
+            context.backward(&loss, |pass| self.parameters.accumulate(model, pass, &mut sums))?;
         }
         let means = totals.means(&*self.communicator)?;
         if means.weight > 0.0 && sums.iter().all(Option::is_none) {
@@ -128,7 +131,8 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         let mut sums = gradients.sums.into_iter();
         let model =
             self.parameters.replace(self.model.take().expect(REPLACED), |parameter, value| {
-                let gradient = sums.next().expect("each parameter has a gradient") * scale;
+                let sum = sums.next().expect("each parameter has a gradient");
+                let gradient = sum * scale;
                 let context =
                     UpdateContext { parameter, learning_rate, update, kernels: &self.kernels };
                 self.optimizer.update(value, gradient, self.state.of(&parameter.name), &context)
@@ -148,25 +152,20 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
             let loaded = loaded?;
             (tokens, samples) = (tokens + loaded.tokens, loaded.positions.end);
             for micro_batch in &loaded.micro_batches {
-                totals.add(&self.loss(&model, &self.device, micro_batch)?)?;
+                let context = self.context(&self.device, micro_batch);
+                totals.add(&self.objective.loss(&model, &micro_batch.batch, &context)?)?;
             }
         }
         let Means { loss, metrics, .. } = totals.means(&*self.communicator)?;
         Ok(ValidationReport { step, loss, tokens, samples, metrics })
     }
 
-    fn loss(
-        &self,
-        model: &M,
-        device: &Device,
-        micro_batch: &MicroBatch<O::Batch>,
-    ) -> Result<LossSum> {
+    fn context(&self, device: &Device, micro_batch: &MicroBatch<O::Batch>) -> StepContext {
         // Burn's generator cannot be saved, so it is keyed by the data, like all other randomness.
         if let Some(seed) = micro_batch.context.seeds("burn").next() {
             device.seed(seed.random().bits());
         }
-        let context = StepContext::new(device, &self.kernels, micro_batch.context.clone());
-        self.objective.loss(model, &micro_batch.batch, &context)
+        StepContext::new(device, &self.kernels, micro_batch.context.clone())
     }
 
     /// The model's tensors, and the optimizer's.

@@ -1,0 +1,59 @@
+//! Trades time for memory, by running parts of a model again in the backward pass.
+
+mod tape;
+
+use std::fmt;
+use std::str::FromStr;
+
+use emberloom_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::tape::Tape;
+
+/// The most bytes of activations that [`Recompute::Auto`] keeps.
+const AUTO_LIMIT: u64 = 4 << 30;
+
+/// Whether a model keeps only its blocks' inputs, and runs each block again in the backward pass.
+///
+/// That costs one more forward pass, about a third of the blocks' time, and changes no result beyond
+/// rounding. It applies to models that ask [`StepContext::recomputes`](crate::StepContext::recomputes).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Recompute {
+    /// In each micro-batch whose activations would take more than 4 GiB.
+    #[default]
+    Auto,
+    /// In every micro-batch.
+    Always,
+    /// In none.
+    Never,
+}
+
+impl Recompute {
+    pub(crate) fn applies_to(self, activation_bytes: usize) -> bool {
+        match self {
+            Self::Auto => activation_bytes as u64 > AUTO_LIMIT,
+            Self::Always => true,
+            Self::Never => false,
+        }
+    }
+}
+
+impl fmt::Display for Recompute {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Auto => "auto",
+            Self::Always => "always",
+            Self::Never => "never",
+        })
+    }
+}
+
+impl FromStr for Recompute {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        emberloom_core::choose("recompute", name, [Self::Auto, Self::Always, Self::Never])
+    }
+}
