@@ -16,6 +16,7 @@ mod layer_norm;
 mod linear;
 mod rms_norm;
 mod rope;
+mod scale;
 mod squared_norm;
 mod swiglu;
 #[cfg(test)]

@@ -26,7 +26,7 @@ const TYPES: [(DType, Dtype); 12] = [
     (DType::U8, Dtype::U8),
 ];
 
-/// Writes a safetensors file to `out`. Only one tensor is on the host at a time.
+/// Writes a safetensors file to `out`. Only a piece of one tensor is on the host at a time.
 pub fn write_tensors(tensors: &[NamedTensor], out: &mut dyn Write) -> Result<()> {
     // Widest first, so that each tensor is aligned for readers that map the file.
     let mut tensors: Vec<_> = tensors.iter().collect();
@@ -51,7 +51,7 @@ pub fn write_tensors(tensors: &[NamedTensor], out: &mut dyn Write) -> Result<()>
 
     out.write_all(&(header.len() as u64).to_le_bytes())?;
     out.write_all(&header)?;
-    tensors.iter().try_for_each(|tensor| Ok(out.write_all(tensor.read()?.as_bytes())?))
+    tensors.iter().try_for_each(|tensor| tensor.write(out))
 }
 
 /// A memory-mapped safetensors file.
@@ -98,6 +98,42 @@ impl TensorFile {
             TYPES.iter().find(|(_, stored)| *stored == info.dtype).ok_or_else(unknown)?;
         let (start, end) = info.data_offsets;
         let bytes = self.map[self.data_start..][start..end].to_vec();
+        // Pages that were copied would otherwise count as the process's memory a second time.
+        #[cfg(unix)]
+        #[allow(unsafe_code)]
+        // SAFETY: the map is read-only and of an unchanging file, so dropped pages read the same again.
+        let _ = unsafe {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            self.map.unchecked_advise_range(advice, self.data_start + start, end - start)
+        };
         Ok(TensorData::from_bytes_vec(bytes, info.shape.clone(), dtype))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use burn::Tensor;
+    use burn::tensor::Device;
+
+    use super::*;
+
+    #[test]
+    fn tensors_that_are_written_in_pieces_read_back_whole_and_again() {
+        let values: Vec<_> = (0..7 * 11).map(|value| value as f32).collect();
+        let matrix = Tensor::<2>::from_data(TensorData::new(values, [7, 11]), &Device::flex());
+        let tensors = [
+            NamedTensor::new("plain", matrix.clone()),
+            NamedTensor::new("transposed", matrix.clone().transpose()),
+            NamedTensor::new("flat", matrix.reshape([77])),
+        ];
+        let mut stored = tempfile::NamedTempFile::new().unwrap();
+        write_tensors(&tensors, &mut stored).unwrap();
+        let file = TensorFile::open(stored.path()).unwrap();
+        for tensor in tensors.iter().chain(&tensors) {
+            assert_eq!(
+                file.get(&tensor.name).unwrap().as_bytes(),
+                tensor.read().unwrap().as_bytes()
+            );
+        }
     }
 }

@@ -1,5 +1,8 @@
 //! Takes a module's tensors out by name, and puts them back.
 
+use std::io::Write;
+use std::ops::Range;
+
 use burn::Tensor;
 use burn::module::{Module, Param};
 use burn::tensor::kind::Basic;
@@ -9,6 +12,9 @@ use emberloom_core::{Error, ErrorKind, Result};
 use super::{Mapper, Visitor, map_module, visit_module};
 use crate::device::failed;
 
+/// About how many bytes of a tensor are copied to the host at once, to be written.
+const PIECE_BYTES: usize = if cfg!(test) { 64 } else { 16 << 20 };
+
 /// A tensor of any rank and kind, which stays on its device until it is read.
 pub struct NamedTensor {
     /// The name to store it under.
@@ -16,7 +22,9 @@ pub struct NamedTensor {
     /// The shape to store it with.
     pub shape: Vec<usize>,
     pub(super) dtype: DType,
-    read: Box<dyn Fn() -> Result<TensorData>>,
+    /// The size of the tensor's own first dimension.
+    rows: usize,
+    read: Box<dyn Fn(Range<usize>) -> Result<TensorData>>,
 }
 
 impl NamedTensor {
@@ -26,13 +34,28 @@ impl NamedTensor {
         tensor: Tensor<D, K>,
     ) -> Self {
         let (shape, dtype) = (tensor.dims().to_vec(), tensor.dtype());
-        let read = Box::new(move || tensor.clone().try_into_data().map_err(failed));
-        Self { name: name.into(), shape, dtype, read }
+        let rows = shape.first().copied().unwrap_or(1);
+        let read = Box::new(move |piece: Range<usize>| {
+            let whole = tensor.clone();
+            let piece =
+                if piece.len() == rows { whole } else { whole.narrow(0, piece.start, piece.len()) };
+            piece.try_into_data().map_err(failed)
+        });
+        Self { name: name.into(), shape, dtype, rows, read }
     }
 
     /// Copies the tensor to the host.
     pub fn read(&self) -> Result<TensorData> {
-        (self.read)()
+        (self.read)(0..self.rows)
+    }
+
+    /// Writes the values in row-major order, without a copy of all of them.
+    pub(super) fn write(&self, out: &mut dyn Write) -> Result<()> {
+        let bytes = self.shape.iter().product::<usize>() * self.dtype.size();
+        let step = self.rows.div_ceil(bytes.div_ceil(PIECE_BYTES).max(1)).max(1);
+        (0..self.rows).step_by(step).try_for_each(|start| {
+            Ok(out.write_all((self.read)(start..self.rows.min(start + step))?.as_bytes())?)
+        })
     }
 }
 

@@ -132,7 +132,7 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         let model =
             self.parameters.replace(self.model.take().expect(REPLACED), |parameter, value| {
                 let sum = sums.next().expect("each parameter has a gradient");
-                let gradient = sum * scale;
+                let gradient = self.kernels.scale(sum, scale)?;
                 let context =
                     UpdateContext { parameter, learning_rate, update, kernels: &self.kernels };
                 self.optimizer.update(value, gradient, self.state.of(&parameter.name), &context)

@@ -31,6 +31,16 @@ impl Host {
         self.0.shape().dims()
     }
 
+    /// Whether this matrix is in column-major order.
+    pub(in crate::kernels) fn is_transposed(&self) -> bool {
+        self.0.layout().contiguous_offsets().is_none()
+    }
+
+    /// The transpose of this matrix, in the same memory.
+    pub(in crate::kernels) fn transposed(&self) -> Self {
+        Self(self.0.transpose(0, 1))
+    }
+
     pub(in crate::kernels) fn values(&self) -> &[f32] {
         &self.0.storage()[self.extent()]
     }
@@ -42,9 +52,10 @@ impl Host {
 
     pub(in crate::kernels) fn matrix(&self) -> Matrix<'_> {
         let [rows, columns] = self.dims();
-        match self.0.layout().contiguous_offsets() {
-            Some(_) => Matrix::new(self.values(), [rows, columns]),
-            None => Matrix::new(self.values(), [columns, rows]).transposed(),
+        if self.is_transposed() {
+            Matrix::new(self.values(), [columns, rows]).transposed()
+        } else {
+            Matrix::new(self.values(), [rows, columns])
         }
     }
 

@@ -50,6 +50,12 @@ impl Cpu {
         zeros
     }
 
+    /// Multiplies a tensor by `factor` on all threads, in place unless it is shared.
+    pub(super) fn scale(&self, tensor: &mut Host, factor: f32) {
+        let tasks = tensor.values_mut().par_chunks_mut(ELEMENTS_PER_TASK);
+        tasks.for_each(|values| vectorize!(self.isa, |lanes| lanes.scale(values, factor)));
+    }
+
     /// `product` as a new tensor, on all threads.
     pub(super) fn matmul(&self, product: Product<'_>) -> Host {
         let mut output = self.alloc(product.shape());

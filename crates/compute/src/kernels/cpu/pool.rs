@@ -10,8 +10,10 @@ use burn_std::{AccessError, AccessPolicy, AllocationController, AllocationProper
 /// A cache line, so that no vector load straddles two.
 const ALIGNMENT: usize = 64;
 const SLACK: usize = ALIGNMENT / size_of::<f32>();
+/// 1 GiB of floats.
+const MOST_SPARE: usize = 1 << 28;
 
-/// It holds at most half as much again as was ever in use at once, and frees that when dropped.
+/// It holds what was ever in use at once, and half as much again up to 1 GiB. A drop frees that.
 #[derive(Default)]
 pub(super) struct Pool(Mutex<Stock>);
 
@@ -56,7 +58,7 @@ impl Stock {
             return self.idle.remove(at);
         }
         let mut held = self.in_use + self.idle.iter().map(Vec::len).sum::<usize>();
-        while held > self.peak + self.peak / 2 {
+        while held > self.peak + (self.peak / 2).min(MOST_SPARE) {
             held -= self.idle.pop_front()?.len();
         }
         None

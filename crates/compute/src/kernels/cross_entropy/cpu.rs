@@ -50,12 +50,11 @@ pub(super) fn cross_entropy(
 
     let mut output = cpu.alloc([1]);
     output.values_mut()[0] = loss as f32;
-    let isa = cpu.isa;
+    let cpu = cpu.clone();
     attach(output, [hidden_link, weight_link], move |upstream, _| {
         let (factor, mut gradients) = (upstream.values()[0], [for_hidden, for_weight]);
         for gradient in gradients.iter_mut().flatten().filter(|_| factor != 1.0) {
-            let tasks = gradient.values_mut().par_chunks_mut(ELEMENTS_PER_TASK);
-            tasks.for_each(|values| vectorize!(isa, |lanes| lanes.scale(values, factor)));
+            cpu.scale(gradient, factor);
         }
         gradients
     })

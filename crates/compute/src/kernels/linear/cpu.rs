@@ -23,11 +23,19 @@ pub(super) fn linear(
     let cpu = cpu.clone();
     attach(output, [input_link, weight_link, bias_link, residual_link], move |gradient, wanted| {
         let [_, outputs] = gradient.dims();
+        // In the weight's own order, or the learner would have to copy it into that.
+        let for_weight = || {
+            let (input, gradient) = (input.matrix(), gradient.matrix());
+            if weight.is_transposed() {
+                cpu.matmul(Product::new(gradient.transposed(), input)).transposed()
+            } else {
+                cpu.matmul(Product::new(input.transposed(), gradient))
+            }
+        };
         [
             wanted[0]
                 .then(|| cpu.matmul(Product::new(gradient.matrix(), weight.matrix().transposed()))),
-            wanted[1]
-                .then(|| cpu.matmul(Product::new(input.matrix().transposed(), gradient.matrix()))),
+            wanted[1].then(for_weight),
             wanted[2].then(|| cpu.sum_rows(gradient.values(), outputs)),
             Some(gradient),
         ]
