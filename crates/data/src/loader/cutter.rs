@@ -6,6 +6,7 @@ use std::sync::Arc;
 use emberloom_core::{Dataset, Error, Result, Sampler, unwind};
 
 use super::Budget;
+use super::warm_up::Replay;
 
 /// The samples of one step.
 pub(super) struct Cut {
@@ -18,15 +19,27 @@ pub(super) struct Cutter<D> {
     pub(super) dataset: Arc<D>,
     pub(super) sampler: Arc<dyn Sampler>,
     pub(super) budget: Budget,
+    pub(super) warm_up: Option<Replay>,
     pub(super) remaining: Range<u64>,
 }
 
 impl<D: Dataset> Cutter<D> {
-    fn cut(&self) -> Result<Cut> {
+    fn next_cut(&mut self) -> Result<Cut> {
+        let Some(mut warm_up) = self.warm_up.take() else {
+            return self.cut(self.remaining.clone(), self.budget.limit());
+        };
+        let end_of = |start, size| Ok(self.cut(start..u64::MAX, size)?.positions.end);
+        let size = warm_up.size_at(self.remaining.start, end_of)?;
+        self.warm_up = Some(warm_up);
+        self.cut(self.remaining.clone(), size)
+    }
+
+    /// The first of `positions` that fit in `room`. One that fits only the full budget goes alone.
+    fn cut(&self, positions: Range<u64>, mut room: usize) -> Result<Cut> {
+        let start = positions.start;
         let len = self.dataset.len();
         let mut indices = Vec::new();
-        let mut room = self.budget.limit();
-        for position in self.remaining.clone() {
+        for position in positions {
             let Some(index) = self.sampler.index(position, len) else { break };
             if index >= len {
                 return Err(
@@ -34,14 +47,15 @@ impl<D: Dataset> Cutter<D> {
                 );
             }
             let cost = cost(&*self.dataset, index, self.budget)?;
-            if cost > room && indices.is_empty() {
+            if cost > room && !indices.is_empty() {
+                break;
+            }
+            if cost > self.budget.limit() {
                 return Err(too_small("the step size", self.budget, index, cost));
             }
-            let Some(left) = room.checked_sub(cost) else { break };
-            room = left;
+            room = room.saturating_sub(cost);
             indices.push(index);
         }
-        let start = self.remaining.start;
         Ok(Cut { positions: start..start + indices.len() as u64, indices })
     }
 }
@@ -50,7 +64,10 @@ impl<D: Dataset> Iterator for Cutter<D> {
     type Item = Result<Cut>;
 
     fn next(&mut self) -> Option<Result<Cut>> {
-        let cut = unwind::catch(|| self.cut());
+        if self.remaining.is_empty() {
+            return None;
+        }
+        let cut = unwind::catch(|| self.next_cut());
         self.remaining.start = cut.as_ref().map_or(self.remaining.end, |cut| cut.positions.end);
         Some(cut).filter(|cut| !cut.as_ref().is_ok_and(|cut| cut.indices.is_empty()))
     }

@@ -1,5 +1,6 @@
 use emberloom_core::{Collator, Dataset, Error, Fingerprint, Result, Seed, Settings};
 
+use super::warm_up::WarmUp;
 use super::{Budget, Loader};
 
 /// What the learner must know of a loader to plan a run, and to tell whether it is the same run.
@@ -14,6 +15,8 @@ pub struct LoaderDescription {
     pub seed: Seed,
     /// The size of a step.
     pub step: Budget,
+    /// How the first steps grow to that size, if they do.
+    pub warm_up: Option<Settings>,
     /// What decides the item at each position.
     pub data: Settings,
     /// What the collator says of itself.
@@ -49,6 +52,7 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
             positions: sampler.positions(len),
             seed: self.seed,
             step: self.step,
+            warm_up: self.warm_up.map(WarmUp::settings),
             collator: self.collator.settings(),
             data: Settings::new()
                 .with("samples", len)

@@ -3,6 +3,7 @@ mod cutter;
 mod description;
 mod prefetch;
 mod step;
+mod warm_up;
 
 use std::fmt;
 use std::ops::Range;
@@ -18,6 +19,7 @@ use self::cutter::{Cut, Cutter, cost, too_small};
 pub use self::description::LoaderDescription;
 use self::prefetch::Prefetch;
 pub use self::step::{LoadedStep, MicroBatch};
+use self::warm_up::{Replay, WarmUp};
 use crate::{CyclicSampler, DpBalanced, FullValidationSampler};
 
 /// Turns a dataset into steps, ahead of time and on worker threads.
@@ -43,6 +45,7 @@ pub struct Loader<D, C> {
     sampler: Option<Arc<dyn Sampler>>,
     scheduler: Arc<dyn PackingScheduler>,
     step: Budget,
+    warm_up: Option<WarmUp>,
     micro_batch: Option<Budget>,
     seed: Seed,
     workers: usize,
@@ -58,6 +61,7 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
             sampler: None,
             scheduler: Arc::new(DpBalanced::new()),
             step,
+            warm_up: None,
             micro_batch: None,
             seed: Seed::new(0),
             workers: 1,
@@ -75,6 +79,16 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
     #[must_use]
     pub fn scheduler(self, scheduler: impl PackingScheduler + 'static) -> Self {
         Self { scheduler: Arc::new(scheduler), ..self }
+    }
+
+    /// Starts with small steps, which grow in a straight line to their full size.
+    ///
+    /// While `k < steps`, step `k` (from 0) has the budget `from + (full - from) * k / steps`, in the
+    /// unit of the full budget. A sample that is larger than such a budget takes that step alone.
+    /// `from` must be between 1 and the full budget. With 0 `steps` there is no warm-up.
+    #[must_use]
+    pub fn warm_up(self, from: usize, steps: u64) -> Self {
+        Self { warm_up: (steps > 0).then_some(WarmUp { from, steps }), ..self }
     }
 
     /// Limits the size of a micro-batch.
@@ -102,6 +116,7 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
     }
 
     /// A loader with the same collator and sizes that reads each item of `dataset` once, in order.
+    /// It has no warm-up.
     pub fn for_validation<V: Dataset<Item = D::Item>>(&self, dataset: V) -> Loader<V, C> {
         Loader {
             dataset: Arc::new(dataset),
@@ -109,6 +124,7 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
             sampler: Some(Arc::new(FullValidationSampler)),
             scheduler: Arc::clone(&self.scheduler),
             step: self.step,
+            warm_up: None,
             micro_batch: self.micro_batch,
             seed: self.seed.derive("validation"),
             workers: self.workers,
@@ -158,7 +174,7 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
         }
         match self.budgets().find(|(_, budget)| budget.limit() == 0) {
             Some((name, budget)) => Err(Error::setting(name, budget, "it must be at least 1")),
-            None => Ok(()),
+            None => self.warm_up.map_or(Ok(()), |warm_up| warm_up.check(self.step)),
         }
     }
 
@@ -173,6 +189,7 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
             dataset: Arc::clone(&self.dataset),
             sampler,
             budget: self.step,
+            warm_up: self.warm_up.map(|warm_up| Replay::new(warm_up, self.step)),
             remaining: positions,
         })
     }

@@ -43,6 +43,7 @@ impl Description {
         let adjustable = Settings::new()
             .with("length", settings.length)
             .with("step_size", data.step)
+            .with("step_size_warm_up", &data.warm_up)
             .with("collator", &data.collator)
             .with("learning_rate", settings.schedule)
             .with("max_grad_norm", settings.max_grad_norm)
