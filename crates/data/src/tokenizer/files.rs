@@ -14,6 +14,15 @@ const TEMPLATE: &str = "chat_template.jinja";
 const TOOL_TEMPLATE: &str = "additional_chat_templates/tool_use.jinja";
 #[cfg(feature = "hub")]
 pub(super) const FILES: [&str; 5] = [TOKENIZER, CONFIG, LEGACY_TOKENS, TEMPLATE, TOOL_TEMPLATE];
+/// Settings that only Transformers uses. Its others would make it differ from `tokenizer.json`.
+const PASSED_ON: [&str; 6] = [
+    "model_max_length",
+    "padding_side",
+    "truncation_side",
+    "additional_special_tokens",
+    "extra_special_tokens",
+    "response_schema",
+];
 
 /// The path and the text of `tokenizer.json`, which `path` is or holds, and what lies beside it.
 /// A file of another name stands alone.
@@ -52,6 +61,8 @@ pub(crate) struct Config {
     pub(crate) template: Option<String>,
     /// The template for chats with tools, where that is another.
     pub(crate) tool_template: Option<String>,
+    /// Those of [`PASSED_ON`] that are set, to be written again.
+    pub(crate) passed_on: Map<String, Value>,
 }
 
 impl Config {
@@ -74,8 +85,13 @@ impl Config {
             let inline = inline.and_then(Value::as_str).map(str::to_owned);
             Ok(read_text(&folder.join(file))?.or(inline).filter(|it| !it.trim().is_empty()))
         };
+        let passed_on = PASSED_ON.into_iter().filter_map(|name| {
+            let mut values = [&config, &legacy].into_iter().filter_map(|file| file.get(name));
+            Some((name.to_owned(), values.find_map(plain_setting)?))
+        });
         Ok(Self {
             tokens: tokens.collect(),
+            passed_on: passed_on.collect(),
             template: template(TEMPLATE, "default")?,
             tool_template: template(TOOL_TEMPLATE, "tool_use")?,
         })
@@ -88,6 +104,7 @@ impl Config {
             "clean_up_tokenization_spaces": false,
             "model_input_names": ["input_ids", "attention_mask"],
         });
+        self.passed_on.iter().for_each(|(name, value)| config[name] = value.clone());
         self.tokens.iter().for_each(|(name, token)| config[name] = token.as_str().into());
         durable::replace(&folder.join(CONFIG), format!("{config:#}\n"))?;
         // Those of an earlier tokenizer would be read as this one's.
@@ -106,6 +123,19 @@ impl Config {
                 None => Ok(()),
             }
         })
+    }
+}
+
+/// The setting with any tokens as their spellings, or `None` if it says nothing.
+fn plain_setting(value: &Value) -> Option<Value> {
+    match value {
+        Value::Array(tokens) => {
+            Some(tokens.iter().map(|token| token.get("content").unwrap_or(token).clone()).collect())
+        }
+        // Transformers writes "no limit" as 10^30, which would not come back as a whole number.
+        Value::Number(limit) if !limit.is_u64() => None,
+        Value::Null => None,
+        _ => Some(value.clone()),
     }
 }
 

@@ -7,7 +7,7 @@ use emberloom_core::{Error, ErrorKind, Fingerprint, Result, TokenSample, unwind}
 
 use super::files::{Config, read_tokenizer, tokenizer_in, write_tokenizer};
 use super::pipeline::Pipeline;
-use super::{Encoded, Rejection, Tokenizer, unused_marks};
+use super::{Encoded, Rejection, Tokenizer, added, unused_marks};
 use crate::Record;
 use crate::chat::{ChatTemplate, Conversation, TrainOn, Transcript};
 
@@ -105,6 +105,32 @@ impl HfTokenizer {
         Ok(Self { template: Arc::new(self.template.with_tokens(&self.config.tokens)?), ..self })
     }
 
+    /// Makes `token` special, under a `name` that Transformers and chat templates know, such as
+    /// `mask_token` or `pad_token`.
+    ///
+    /// If the vocabulary lacks the token, it gets the next free id. A model's embedding must then
+    /// have [`vocab_size`](Tokenizer::vocab_size) rows.
+    pub fn with_special_token(self, name: &str, token: &str) -> Result<Self> {
+        if !name.ends_with("_token") {
+            let problem = "it must end in `_token`, as `mask_token` does";
+            return Err(Error::setting("a special token's name", format!("{name:?}"), problem));
+        }
+        if token.is_empty() {
+            return Err(Error::setting(name, "empty", "a token needs a spelling"));
+        }
+        let id = self.token_id(token).unwrap_or(self.vocab_size() as u32);
+        let Self { json, mut config, parse_special_tokens, train_on, .. } = self;
+        config.tokens.insert(name.into(), token.into());
+        let named = Self::new(added::with_special(&json, token, id)?, config)?;
+        // `tokenizers` numbers added tokens from the count of the others, whatever the file says.
+        if named.token_id(token) != Some(id) {
+            let problem = "no token can be added, since the vocabulary's ids have gaps; name one \
+                           that it has";
+            return Err(Error::setting(name, format!("{token:?}"), problem));
+        }
+        Ok(Self { parse_special_tokens, train_on, ..named })
+    }
+
     /// Whether text that spells a special token becomes that token, as in Transformers.
     ///
     /// By default it stays text, so that no data can end a document or forge a turn.
@@ -135,6 +161,11 @@ impl HfTokenizer {
     /// The id of the padding token, `pad_token`.
     pub fn pad_id(&self) -> Option<u32> {
         self.named_id("pad_token")
+    }
+
+    /// The id of the token that hides another from a diffusion model, `mask_token`.
+    pub fn mask_id(&self) -> Option<u32> {
+        self.named_id("mask_token")
     }
 
     /// The id of a token, spelled as in the vocabulary.

@@ -1,3 +1,4 @@
+mod added;
 mod encoded;
 mod files;
 mod hf;
