@@ -11,6 +11,7 @@ pub mod hub;
 mod loader;
 pub mod megatron;
 pub mod mock;
+mod model_folder;
 mod permutation;
 mod record;
 mod sampler;
@@ -25,6 +26,8 @@ pub use collator::*;
 #[doc(hidden)]
 pub use loader::LoaderDescription;
 pub use loader::{Budget, LoadedStep, Loader, MicroBatch, Steps};
+#[doc(hidden)]
+pub use model_folder::locate_model;
 pub use record::{Record, RecordSource};
 pub use sampler::*;
 pub use scheduler::*;

@@ -22,6 +22,12 @@ pub(super) struct Listing {
     pub(super) files: Vec<RemoteFile>,
 }
 
+impl Listing {
+    pub(super) fn file(&self, path: &str) -> Option<&RemoteFile> {
+        self.files.iter().find(|file| file.path == path)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct RemoteFile {
     pub(super) path: String,

@@ -16,6 +16,7 @@ mod download;
 mod environment;
 mod id;
 mod listing;
+mod model;
 mod repository;
 
 mod split;
@@ -30,6 +31,7 @@ use self::environment::Token;
 pub use self::id::HubId;
 use self::id::Kind;
 use self::repository::Repository;
+use crate::model_folder;
 use crate::source::corpus;
 
 /// Downloads from the Hub into a cache that Hugging Face's own libraries can share.
@@ -110,11 +112,8 @@ impl Hub {
     /// A name that the model lacks is passed over, so optional files can be asked for. It is an
     /// error if it lacks them all.
     pub fn model_files(&self, id: impl Into<HubId>, names: &[impl AsRef<str>]) -> Result<PathBuf> {
-        let id = id.into();
         let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
-        Repository::open(self, Kind::Model, &id)
-            .and_then(|repository| repository.folder_with(&names))
-            .map_err(|error| error.context(format_args!("the Hub model {id}")))
+        self.fetch_model(&id.into(), |repository| repository.folder_with(&names))
     }
 
     /// The files that a user means by `spec`, which is a path, a glob or a data set's id.
@@ -132,6 +131,23 @@ impl Hub {
     pub(crate) fn resolve_model(&self, spec: &Path, names: &[impl AsRef<str>]) -> Result<PathBuf> {
         fetch_if_id(spec, "model", |id| self.model_files(id, names))
             .unwrap_or_else(|| Ok(spec.to_owned()))
+    }
+
+    /// [`locate_model`](crate::locate_model) on this Hub.
+    #[doc(hidden)]
+    pub fn locate_model(&self, spec: &Path) -> Result<PathBuf> {
+        fetch_if_id(spec, "model", |id| self.fetch_model(&id, model::fetch))
+            .unwrap_or_else(|| model_folder::on_disk(spec))
+    }
+
+    fn fetch_model(
+        &self,
+        id: &HubId,
+        fetch: impl FnOnce(&Repository<'_>) -> Result<PathBuf>,
+    ) -> Result<PathBuf> {
+        Repository::open(self, Kind::Model, id)
+            .and_then(|repository| fetch(&repository))
+            .map_err(|error| error.context(format_args!("the Hub model {id}")))
     }
 }
 

@@ -84,6 +84,34 @@ impl<'a> Repository<'a> {
         Ok(self.cache.snapshot(&listing.commit))
     }
 
+    /// Whether the commit has the file, as far as is known without a listing.
+    pub(super) fn has(&self, name: &str) -> bool {
+        match &self.listing {
+            Some(listing) => listing.file(name).is_some(),
+            None => self.unlisted_file(name).is_some(),
+        }
+    }
+
+    /// One file that tells which others to fetch. The revision stays at its commit in the cache.
+    pub(super) fn file(&self, name: &str) -> Result<PathBuf> {
+        let Some(listing) = &self.listing else {
+            return self.unlisted_file(name).ok_or_else(|| self.lacks(name));
+        };
+        self.fetch_one(&listing.commit, listing.file(name).ok_or_else(|| self.lacks(name))?)
+    }
+
+    /// The error for a file that it does not [have](Self::has).
+    pub(super) fn lacks(&self, name: &str) -> Error {
+        match self.listing {
+            Some(_) => Error::data(format!("it has no {name}")),
+            None => self.not_cached().context(name),
+        }
+    }
+
+    fn unlisted_file(&self, name: &str) -> Option<PathBuf> {
+        Some(self.cache.snapshot(self.commit.as_ref()?).join(name)).filter(|path| path.is_file())
+    }
+
     /// A snapshot that another program left.
     fn unlisted_folder_with(&self, names: &[&str]) -> Result<PathBuf> {
         let commit = self.commit.as_ref().ok_or_else(|| self.not_cached())?;
@@ -102,21 +130,22 @@ impl<'a> Repository<'a> {
 
     fn fetch(&self, listing: &Listing, files: &[&RemoteFile]) -> Result<Vec<PathBuf>> {
         let commit = &listing.commit;
-        let fetch = |file: &&RemoteFile| {
-            let cached = self.cache.file(commit, file, |sink| {
-                let client = self.client.as_ref().ok_or_else(|| self.not_cached())?;
-                tracing::info!("downloading {} of {} ({} bytes)", file.path, self.id, file.size);
-                download(client, &client.url(&self.address(commit, file))?, file, sink)
-            });
-            cached.map_err(|error| error.context(&file.path))
-        };
-        let paths = files.iter().map(fetch).collect::<Result<_>>()?;
+        let paths = files.iter().map(|file| self.fetch_one(commit, file)).collect::<Result<_>>()?;
         // Last, so that an update that fails leaves the earlier commit in use offline.
         if self.client.is_some() {
             self.cache.set_listing(listing)?;
             self.cache.set_commit(self.id.revision_or_main(), commit)?;
         }
         Ok(paths)
+    }
+
+    fn fetch_one(&self, commit: &str, file: &RemoteFile) -> Result<PathBuf> {
+        let cached = self.cache.file(commit, file, |sink| {
+            let client = self.client.as_ref().ok_or_else(|| self.not_cached())?;
+            tracing::info!("downloading {} of {} ({} bytes)", file.path, self.id, file.size);
+            download(client, &client.url(&self.address(commit, file))?, file, sink)
+        });
+        cached.map_err(|error| error.context(&file.path))
     }
 
     fn address(&self, commit: &str, file: &RemoteFile) -> String {

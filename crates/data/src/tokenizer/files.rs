@@ -13,7 +13,7 @@ const LEGACY_TOKENS: &str = "special_tokens_map.json";
 const TEMPLATE: &str = "chat_template.jinja";
 const TOOL_TEMPLATE: &str = "additional_chat_templates/tool_use.jinja";
 #[cfg(feature = "hub")]
-pub(super) const FILES: [&str; 5] = [TOKENIZER, CONFIG, LEGACY_TOKENS, TEMPLATE, TOOL_TEMPLATE];
+pub(crate) const FILES: [&str; 5] = [TOKENIZER, CONFIG, LEGACY_TOKENS, TEMPLATE, TOOL_TEMPLATE];
 /// Settings that only Transformers uses. Its others would make it differ from `tokenizer.json`.
 const PASSED_ON: [&str; 6] = [
     "model_max_length",

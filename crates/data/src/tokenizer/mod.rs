@@ -10,6 +10,8 @@ use emberloom_core::{Error, Fingerprint, Result};
 
 pub use self::encoded::Encoded;
 pub(crate) use self::encoded::Rejection;
+#[cfg(feature = "hub")]
+pub(crate) use self::files::FILES;
 pub(crate) use self::files::{Config, read_tokenizer};
 pub use self::hf::HfTokenizer;
 pub(crate) use self::pretrained::locate;

@@ -3,6 +3,7 @@
 
 mod cache;
 mod failures;
+mod models;
 mod process;
 mod server;
 mod splits;
