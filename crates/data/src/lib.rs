@@ -6,6 +6,7 @@ mod adapter;
 pub mod bpe;
 pub mod chat;
 mod collator;
+mod found_code;
 #[cfg(feature = "hub")]
 pub mod hub;
 mod loader;
@@ -23,6 +24,7 @@ mod tokenizer;
 
 pub use adapter::*;
 pub use collator::*;
+pub use found_code::{FoundCode, find_source_code};
 #[doc(hidden)]
 pub use loader::LoaderDescription;
 pub use loader::{Budget, LoadedStep, Loader, MicroBatch, Steps};

@@ -137,3 +137,18 @@ fn a_pattern_that_mixes_splits_says_so() {
     assert_eq!(assert_warns(&[], || count("test/t*.txt")), 1);
     assert_eq!(assert_warns(&[], || count("c/*.py")), 2);
 }
+
+#[test]
+fn a_list_of_source_files_gives_one_record_for_each() {
+    let files = [
+        ("__init__.py", ""),
+        ("blank.py", "\n"),
+        ("code.py", "import os\n\nprint(os.name)\n"),
+        ("like_json.py", "{\"text\": \"a\"}\n"),
+        ("like_table.py", "text,label\na,b\n"),
+    ];
+    let folder = folder(&files);
+    let paths = files.map(|(name, _)| folder.path().join(name));
+    let read = assert_warns(&[], || texts(&DataFiles::open(paths).unwrap()));
+    assert_read(read, &[files[2].1, files[3].1, files[4].1], "empty files: 2");
+}
