@@ -9,6 +9,7 @@ mod collator;
 mod found_code;
 #[cfg(feature = "hub")]
 pub mod hub;
+pub mod humaneval;
 mod loader;
 pub mod megatron;
 pub mod mock;

@@ -5,6 +5,7 @@ mod columnar;
 mod corpus;
 mod doubts;
 mod folders;
+mod humaneval;
 mod large;
 mod molecules;
 mod real_data;
