@@ -1,0 +1,99 @@
+"""The PyTorch baseline of `chat_sft`: a Transformers model, on padded batches of chats.
+
+Logits are computed for the assistant's tokens alone. No attention mask is passed: padding on the
+right makes it needless, and it would slow attention down.
+"""
+
+import json
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from pytorch_training import flag_parser, padded, seed, train
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+
+Chat = list[dict[str, str]]
+# Each token's id, and whether it is trained.
+Sample = list[tuple[int, bool]]
+
+
+class Batch(NamedTuple):
+    ids: torch.Tensor
+    # For each trained token: the place of the token before it in the flattened batch, and its id.
+    places: torch.Tensor
+    targets: torch.Tensor
+
+
+def encode(chat: Chat, tokenizer: PreTrainedTokenizerBase) -> Sample:
+    """Trains each answer, from the end of its header to the end token."""
+
+    def ids_of(turns: Chat, prompt: bool = False) -> list[int]:
+        text = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=prompt)
+        return tokenizer(str(text), add_special_tokens=False, verbose=False)["input_ids"]
+
+    ids = ids_of(chat)
+    trained = [False] * len(ids)
+    for number, turn in enumerate(chat):
+        if number > 0 and turn["role"] == "assistant":
+            for at in range(len(ids_of(chat[:number], True)), len(ids_of(chat[: number + 1]))):
+                trained[at] = True
+                if ids[at] == tokenizer.eos_token_id:
+                    break
+    return list(zip(ids, trained, strict=True))
+
+
+def samples(files: list[Path], tokenizer: PreTrainedTokenizerBase, length: int) -> Iterator[Sample]:
+    """The chats in a random order, each cut to `length`, less those with no answer left."""
+    lines = [line for file in files for line in file.read_bytes().splitlines() if line.strip()]
+    random.shuffle(lines)
+    for line in lines:
+        sample = encode(json.loads(line)["messages"], tokenizer)[:length]
+        if any(trained for _, trained in sample):
+            yield sample
+
+
+def collate(run: list[Sample], device: str) -> Batch:
+    ids = padded(([token for token, _ in sample] for sample in run), 0)
+    trained = padded(([trained for _, trained in sample] for sample in run), False)
+    places = trained.flatten().nonzero().flatten() - 1
+    return Batch(ids.to(device), places.to(device), ids[trained].to(device))
+
+
+def answer_loss(model: PreTrainedModel, batch: Batch) -> torch.Tensor:
+    hidden = model.base_model(batch.ids, use_cache=False).last_hidden_state
+    logits = model.get_output_embeddings()(hidden.flatten(0, 1).index_select(0, batch.places))
+    return torch.nn.functional.cross_entropy(logits, batch.targets)
+
+
+def main() -> None:
+    parser = flag_parser(__doc__, "max-length")
+    parser.add_argument(
+        "--data", type=Path, nargs="+", required=True, help="JSON lines with `messages`"
+    )
+    parser.add_argument("--init", required=True, help="a model's folder or Hub id")
+    flags = parser.parse_args()
+
+    seed()
+    tokenizer = AutoTokenizer.from_pretrained(flags.init)
+    model = AutoModelForCausalLM.from_pretrained(
+        flags.init, dtype=torch.float32, attn_implementation="sdpa"
+    )
+    train(
+        model,
+        samples(flags.data, tokenizer, flags.max_length),
+        lambda run: collate(run, flags.device),
+        lambda batch: answer_loss(model, batch),
+        flags,
+        lr=2e-5,
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""The PyTorch baseline of `code_dllm`: Transformers' Qwen2 as a masked diffusion model of code.
+
+The noise is drawn before the clock starts. Logits are computed for masked tokens alone, and only a
+batch with padding gets an attention mask.
+"""
+
+import random
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from pytorch_training import flag_parser, padded, seed, train
+from transformers import AutoTokenizer, PreTrainedTokenizerBase, Qwen2Config, Qwen2ForCausalLM
+
+PAD = -1
+
+
+class Batch(NamedTuple):
+    ids: torch.Tensor
+    attention_mask: torch.Tensor | None
+    # For each masked token: its place in the flattened batch, its true id and its share of the ELBO.
+    places: torch.Tensor
+    targets: torch.Tensor
+    weights: torch.Tensor
+
+
+def chunks(files: list[Path], tokenizer: PreTrainedTokenizerBase, length: int) -> list[list[int]]:
+    """Each file with an end token, cut into pieces of up to `length` tokens, all shuffled."""
+    pieces = []
+    for file in files:
+        text = file.read_text(encoding="utf-8", errors="replace")
+        if text.strip():
+            ids = [*tokenizer(text, verbose=False)["input_ids"], tokenizer.eos_token_id]
+            pieces += [ids[start : start + length] for start in range(0, len(ids), length)]
+    random.shuffle(pieces)
+    return pieces
+
+
+def noised(run: list[list[int]], mask_id: int, device: str) -> Batch:
+    ids = padded(run, PAD)
+    real = ids != PAD
+    t = torch.rand(len(run), 1).clamp(0.002, 0.998).expand_as(ids)
+    masked = real & (torch.rand(ids.shape) < t)
+    return Batch(
+        ids=ids.masked_fill(masked | ~real, mask_id).to(device),
+        attention_mask=None if real.all() else real.to(device),
+        places=masked.flatten().nonzero().flatten().to(device),
+        targets=ids[masked].to(device),
+        weights=(1 / (t[masked] * real.sum())).to(device),
+    )
+
+
+def elbo(model: Qwen2ForCausalLM, batch: Batch) -> torch.Tensor:
+    hidden = model.model(batch.ids, attention_mask=batch.attention_mask).last_hidden_state
+    logits = model.lm_head(hidden.flatten(0, 1).index_select(0, batch.places))
+    losses = torch.nn.functional.cross_entropy(logits, batch.targets, reduction="none")
+    return losses @ batch.weights
+
+
+def new_model(layers: int, width: int, heads: int, vocab_size: int) -> Qwen2ForCausalLM:
+    config = Qwen2Config(
+        num_hidden_layers=layers,
+        hidden_size=width,
+        intermediate_size=4 * width,
+        num_attention_heads=heads,
+        num_key_value_heads=max(heads // 2, 1),
+        vocab_size=vocab_size,
+        tie_word_embeddings=True,
+        use_cache=False,
+    )
+    config.update({"is_causal": False, "_attn_implementation": "sdpa"})
+    return Qwen2ForCausalLM(config)
+
+
+def main() -> None:
+    parser = flag_parser(__doc__, "max-length", "layers", "width", "heads")
+    parser.add_argument("--data", type=Path, nargs="+", required=True, help="source files")
+    parser.add_argument("--tokenizer", type=Path, required=True, help="code_dllm's OUT/model")
+    flags = parser.parse_args()
+    for file in flags.data:
+        if not file.is_file():
+            parser.error(f"{file} is not a file; name each source file")
+    tokenizer = AutoTokenizer.from_pretrained(flags.tokenizer)
+    if tokenizer.mask_token_id is None or tokenizer.eos_token_id is None:
+        parser.error(f"the tokenizer in {flags.tokenizer} needs a mask_token and an eos_token")
+
+    seed()
+    model = new_model(flags.layers, flags.width, flags.heads, len(tokenizer))
+    train(
+        model,
+        chunks(flags.data, tokenizer, flags.max_length),
+        lambda run: noised(run, tokenizer.mask_token_id, flags.device),
+        lambda batch: elbo(model, batch),
+        flags,
+    )
+
+
+if __name__ == "__main__":
+    main()
