@@ -80,6 +80,7 @@ pub struct TokenBatch {
     tokens: Vec<u32>,
     positions: Vec<u32>,
     targets: Vec<Option<u32>>,
+    trained: Vec<bool>,
     spans: Spans,
 }
 
@@ -111,15 +112,17 @@ impl TokenBatch {
         let mut tokens = vec![pad_id; rows];
         let mut positions = vec![0; rows];
         let mut targets = vec![None; rows];
+        let mut trained = vec![false; rows];
         for (sample, range) in samples.iter().zip(spans.ranges()) {
             tokens[range.clone()].copy_from_slice(sample.tokens());
             for (position, row) in range.clone().enumerate() {
                 positions[row] = position as u32;
+                trained[row] = sample.is_trained(position);
                 targets[row] =
                     sample.is_trained(position + 1).then(|| sample.tokens()[position + 1]);
             }
         }
-        Ok(Self { tokens, positions, targets, spans })
+        Ok(Self { tokens, positions, targets, trained, spans })
     }
 
     /// This batch with rows added up to a multiple of `multiple`, for devices that compile code for
@@ -135,10 +138,20 @@ impl TokenBatch {
         let mut batch = self.clone();
         batch.tokens.resize(rows + missing, 0);
         batch.targets.resize(rows + missing, None);
+        batch.trained.resize(rows + missing, false);
         batch.positions.extend((0..missing).map(|row| (row % longest) as u32));
         let fillers = (0..missing).step_by(longest).map(|start| longest.min(missing - start));
         batch.spans = Spans::packed(self.spans.ranges.iter().map(Range::len).chain(fillers));
         Cow::Owned(batch)
+    }
+
+    /// This batch with other input ids, such as noisy ones. All else stays as it is.
+    pub fn with_inputs(self, tokens: Vec<u32>) -> Result<Self> {
+        if tokens.len() != self.spans.rows {
+            let problem = format!("the batch has {} rows", self.spans.rows);
+            return Err(Error::setting("the number of input ids", tokens.len(), problem));
+        }
+        Ok(Self { tokens, ..self })
     }
 
     /// The input id of each row.
@@ -155,6 +168,11 @@ impl TokenBatch {
     /// trained.
     pub fn targets(&self) -> &[Option<u32>] {
         &self.targets
+    }
+
+    /// Whether each row's own token is trained, for objectives that do not shift. Padding is not.
+    pub fn trained(&self) -> &[bool] {
+        &self.trained
     }
 
     /// Where each sample lies.

@@ -1,8 +1,8 @@
 use burn::Tensor;
 use emberloom_compute::{LossSum, Objective, StepContext};
-use emberloom_core::{Result, Settings, TokenBatch};
+use emberloom_core::{Error, Result, Settings, TokenBatch};
 
-use crate::{LanguageModel, Pass};
+use crate::{LanguageModel, Pass, Prediction};
 
 /// Next-token prediction: the cross-entropy of each target, in nats.
 #[derive(Clone, Copy, Debug, Default)]
@@ -12,12 +12,16 @@ impl<M: LanguageModel> Objective<M> for CausalLm {
     type Batch = TokenBatch;
 
     fn loss(&self, model: &M, batch: &TokenBatch, step: &StepContext) -> Result<LossSum> {
+        if model.prediction() != Prediction::NextToken {
+            let problem = "it would see the tokens that it is asked for; use `MaskedDiffusion`";
+            return Err(Error::setting("what the model predicts", model.prediction(), problem));
+        }
         let targets = batch.targets().iter().flatten().count();
         if targets == 0 {
             return Ok(LossSum::new(Tensor::<1>::zeros([1], step.device()), 0.0));
         }
         let batch = &batch.rounded_up(step.row_multiple());
-        let mut pass = Pass::new(model, step.kernels(), batch)?;
+        let mut pass = Pass::of_step(model, step, batch)?;
         let hidden = model.hidden(&mut pass)?;
         let loss = pass.kernels().cross_entropy(hidden, model.output_weight(), batch.targets())?;
         Ok(LossSum::new(loss, targets as f64))

@@ -1,8 +1,15 @@
+use std::sync::Arc;
+
 use burn::Tensor;
-use emberloom_compute::kernels::{Kernels, KeyValueCache, Visibility};
-use emberloom_core::{BatchLayout, Error, Result, Spans, TokenBatch};
+use burn::module::Module;
+use emberloom_compute::StepContext;
+use emberloom_compute::kernels::{Heads, Kernels, KeyValueCache, Visibility};
+use emberloom_core::{BatchLayout, Error, Result, TokenBatch};
 
 use crate::LanguageModel;
+
+/// A block keeps about so many times the size of its input for the backward pass.
+const ACTIVATIONS_PER_INPUT: usize = 24;
 
 /// The tokens of one forward pass, and how they attend to each other.
 ///
@@ -14,11 +21,12 @@ pub struct Pass<'a> {
     tokens: &'a [u32],
     positions: &'a [u32],
     context: Context<'a>,
+    step: Option<&'a StepContext>,
 }
 
 #[derive(Debug)]
 enum Context<'a> {
-    Samples(&'a Spans, Visibility),
+    Samples(&'a TokenBatch, Visibility),
     Cached { sequences: &'a [usize], caches: &'a mut Caches, layer: usize },
 }
 
@@ -45,25 +53,29 @@ impl<'a> Pass<'a> {
         kernels: &Kernels,
         batch: &'a TokenBatch,
     ) -> Result<Self> {
-        let (spans, max_length) = (batch.spans(), model.max_length());
-        if spans.longest() > max_length {
-            let problem = format!(
-                "a sample has {} tokens; raise it, or cut samples with `Limited`",
-                spans.longest()
-            );
+        let (longest, max_length) = (batch.spans().longest(), model.max_length());
+        if longest > max_length {
+            let problem =
+                format!("a sample has {longest} tokens; raise it, or cut samples with `Limited`");
             return Err(Error::setting("the model's maximum length", max_length, problem));
         }
-        let kernels = if spans.layout() == BatchLayout::Packed {
-            kernels.clone()
-        } else {
-            kernels.reference()
-        };
-        Ok(Self {
-            kernels,
-            tokens: batch.tokens(),
-            positions: batch.positions(),
-            context: Context::Samples(spans, model.prediction().visibility()),
-        })
+        let is_packed = batch.spans().layout() == BatchLayout::Packed;
+        let kernels = if is_packed { kernels.clone() } else { kernels.reference() };
+        Ok(Self::over(batch, kernels, model.prediction().visibility()))
+    }
+
+    /// The pass of an objective, in which [`blocks`](Self::blocks) recomputes if `step` says so.
+    pub fn of_step(
+        model: &impl LanguageModel,
+        step: &'a StepContext,
+        batch: &'a TokenBatch,
+    ) -> Result<Self> {
+        Ok(Self { step: Some(step), ..Self::new(model, step.kernels(), batch)? })
+    }
+
+    fn over(batch: &'a TokenBatch, kernels: Kernels, visibility: Visibility) -> Self {
+        let context = Context::Samples(batch, visibility);
+        Self { kernels, tokens: batch.tokens(), positions: batch.positions(), context, step: None }
     }
 
     /// A pass over tokens that each continue one of the cached sequences.
@@ -74,12 +86,8 @@ impl<'a> Pass<'a> {
         sequences: &'a [usize],
         caches: &'a mut Caches,
     ) -> Self {
-        Self {
-            kernels: kernels.clone(),
-            tokens,
-            positions,
-            context: Context::Cached { sequences, caches, layer: 0 },
-        }
+        let context = Context::Cached { sequences, caches, layer: 0 };
+        Self { kernels: kernels.clone(), tokens, positions, context, step: None }
     }
 
     /// The operations to compute with.
@@ -97,11 +105,11 @@ impl<'a> Pass<'a> {
         self.positions
     }
 
-    /// The next layer's attention, from `[rows, 3 * width]` queries, keys and values to `[rows, width]`.
-    pub fn attention(&mut self, qkv: Tensor<2>, heads: usize) -> Result<Tensor<2>> {
+    /// The next layer's attention. `qkv` and the result are as in [`Kernels::attention`].
+    pub fn attention(&mut self, qkv: Tensor<2>, heads: impl Into<Heads>) -> Result<Tensor<2>> {
         match &mut self.context {
-            Context::Samples(spans, visibility) => {
-                self.kernels.attention(qkv, spans, heads, *visibility)
+            Context::Samples(batch, visibility) => {
+                self.kernels.attention(qkv, batch.spans(), heads, *visibility)
             }
             Context::Cached { sequences, caches, layer } => {
                 if *layer == caches.layers.len() {
@@ -112,5 +120,30 @@ impl<'a> Pass<'a> {
                 self.kernels.cached_attention(qkv, sequences, heads, cache)
             }
         }
+    }
+
+    /// Takes `hidden`, which is `[rows, width]`, through each of `blocks` with `forward`.
+    ///
+    /// Under recomputation, only each block's input is kept, and the backward pass runs the block again.
+    pub fn blocks<B: Module + 'static>(
+        &mut self,
+        blocks: &[B],
+        hidden: Tensor<2>,
+        forward: impl Fn(&B, &mut Pass<'_>, Tensor<2>) -> Result<Tensor<2>> + Clone + Send + 'static,
+    ) -> Result<Tensor<2>> {
+        let input_bytes = hidden.shape().num_elements() * hidden.dtype().size();
+        let step = self
+            .step
+            .filter(|it| it.recomputes(ACTIVATIONS_PER_INPUT * input_bytes * blocks.len()));
+        let (Some(step), &Context::Samples(batch, visibility)) = (step, &self.context) else {
+            return blocks.iter().try_fold(hidden, |hidden, block| forward(block, self, hidden));
+        };
+        let (batch, kernels) = (Arc::new(batch.clone()), self.kernels.clone());
+        let alone = move |block: &B, hidden| {
+            forward(block, &mut Pass::over(&batch, kernels.clone(), visibility), hidden)
+        };
+        blocks
+            .iter()
+            .try_fold(hidden, |hidden, block| step.recomputed(block, hidden, alone.clone()))
     }
 }

@@ -44,6 +44,25 @@ impl NamedTensor {
         Self { name: name.into(), shape, dtype, rows, read }
     }
 
+    /// The same tensor, converted when it is read. A value that `dtype` cannot hold is then an error.
+    #[must_use]
+    pub fn rounded_to(self, dtype: DType) -> Self {
+        if dtype == self.dtype {
+            return self;
+        }
+        let (name, read) = (self.name.clone(), self.read);
+        let read = Box::new(move || {
+            let rounded = read()?.convert_dtype(dtype);
+            if rounded.iter::<f32>().any(f32::is_infinite) {
+                return Err(Error::data(format!(
+                    "{name} has a value that is too large for {dtype:?}"
+                )));
+            }
+            Ok(rounded)
+        });
+        Self { dtype, read, ..self }
+    }
+
     /// Copies the tensor to the host.
     pub fn read(&self) -> Result<TensorData> {
         (self.read)(0..self.rows)

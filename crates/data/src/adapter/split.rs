@@ -33,6 +33,20 @@ impl<D: Dataset> Split<D> {
         let train = Subset::except(Arc::clone(&dataset), Arc::clone(&held_out));
         Ok(Self { train, validation: Subset::only(dataset, held_out) })
     }
+
+    /// Holds out about this share of the items: at least one, unless that would be all of them.
+    pub fn share(dataset: D, share: f64, seed: impl Into<Seed>) -> Result<Self> {
+        if !(share > 0.0 && share < 1.0) {
+            return Err(Error::setting(
+                "the share to hold out",
+                share,
+                "it must lie between 0 and 1",
+            ));
+        }
+        let count = (share * dataset.len() as f64).round() as usize;
+        let count = count.max(1).min(dataset.len().saturating_sub(1));
+        Self::new(dataset, count, seed)
+    }
 }
 
 #[cfg(test)]
@@ -61,6 +75,16 @@ mod tests {
     fn the_choice_is_pinned_to_the_seed() {
         assert_eq!(split(1000, 4, 7)[1], [67, 104, 800, 983]);
         assert_ne!(split(1000, 4, 7)[1], split(1000, 4, 8)[1]);
+    }
+
+    #[test]
+    fn a_share_is_at_least_one_item_and_never_all() {
+        let held_out = |len, share| {
+            Split::share(InMemory::from_iter(0..len), share, 0).map(|it| it.validation.len())
+        };
+        assert_eq!([1, 2, 9, 170].map(|len| held_out(len, 0.05).unwrap()), [0, 1, 1, 9]);
+        assert_eq!(held_out(3, 0.99).unwrap(), 2);
+        assert!(held_out(3, f64::NAN).is_err());
     }
 
     #[test]

@@ -2,13 +2,13 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use emberloom_core::{Error, Result};
+use emberloom_core::{Error, Fingerprint, Result};
 
 use super::blueprint::Blueprint;
 use super::count::TextSink;
 use super::training::Training;
 use super::{BpeKind, BpeProgress, BpeReport, progress};
-use crate::{HfTokenizer, Skipped, TextSource};
+use crate::{HfTokenizer, Skipped, TextSource, TokenCache};
 
 /// Learns a tokenizer from text, on all cores and within a memory budget.
 ///
@@ -39,6 +39,8 @@ pub struct TrainedBpe {
     pub report: BpeReport,
 }
 
+/// Raised when the same corpus and settings come to give another tokenizer.
+const RULES_VERSION: u64 = 1;
 /// Up to this many bytes, a corpus can spare nothing and is quickly read twice.
 const SMALL_CORPUS: u64 = 32 << 20;
 
@@ -158,6 +160,26 @@ impl BpeTrainer {
         }
         (self.progress)(BpeProgress::Done);
         Ok(trained)
+    }
+
+    /// The tokenizer that [`train`](Self::train) gives, from `cache` if it was trained before on the
+    /// same records with the same settings. A program that resumes then does not train it again.
+    pub fn train_cached(
+        &self,
+        source: &(impl TextSource + ?Sized),
+        cache: &TokenCache,
+    ) -> Result<HfTokenizer> {
+        let mut key = Fingerprint::builder();
+        key.bytes("bpe").number(RULES_VERSION).part(source.content_id()?);
+        key.bytes(self.blueprint.outline()?).bytes(format!("{:?}", self.special_tokens));
+        let limits = [self.alphabet_limit, self.longest_token].map(|it| it.unwrap_or(usize::MAX));
+        for number in
+            limits.into_iter().chain([self.vocab_size, self.memory_mb, self.hold_out.into()])
+        {
+            key.number(number as u64);
+        }
+        let train = || Ok(self.train(source)?.tokenizer.json().to_owned());
+        self.blueprint.load(cache.remember(key.number(self.min_frequency).finish(), train)?)
     }
 
     /// Learns from texts that each count so many times, such as a table of word frequencies.

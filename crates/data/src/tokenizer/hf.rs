@@ -203,6 +203,10 @@ impl HfTokenizer {
         }
     }
 
+    pub(crate) fn json(&self) -> &str {
+        &self.json
+    }
+
     fn named_id(&self, name: &str) -> Option<u32> {
         self.token_id(self.config.tokens.get(name)?)
     }

@@ -2,7 +2,7 @@
 
 use emberloom_data::bpe::{BpeKind, BpeTrainer};
 use emberloom_data::smiles::SyntheticMolecules;
-use emberloom_data::{HfTokenizer, Record, Tokenizer};
+use emberloom_data::{HfTokenizer, InMemory, Record, TokenCache, Tokenizer};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::support::*;
@@ -122,4 +122,23 @@ fn a_saved_tokenizer_is_the_same_one_from_its_folder_or_its_file() {
         let lone = HfTokenizer::load(folder.path().join("mine.json")).unwrap();
         assert_eq!(lone.encode("CCO").unwrap(), tokenizer.encode("CCO").unwrap());
     }
+}
+
+#[test]
+fn a_cached_tokenizer_is_trained_once_for_each_corpus_and_setting() {
+    let folder = tempfile::tempdir().unwrap();
+    let cached = |trainer: BpeTrainer, text| {
+        let found =
+            trainer.train_cached(&InMemory::new([text]), &TokenCache::at(folder.path())).unwrap();
+        (found.fingerprint(), folder.path().read_dir().unwrap().count())
+    };
+    let trainer = BpeTrainer::new(BpeKind::ByteLevel, 300);
+    let expected = train(trainer.clone(), &["abc"]).tokenizer.fingerprint();
+    assert_eq!(cached(trainer.clone(), "abc"), (expected, 1));
+    assert_eq!(
+        cached(trainer.clone().on_progress(|_| panic!("it trains again")), "abc"),
+        (expected, 1)
+    );
+    assert_eq!(cached(trainer.clone(), "abd").1, 2);
+    assert_eq!(cached(trainer.longest_token(2), "abc").1, 3);
 }

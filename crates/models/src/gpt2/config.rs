@@ -1,26 +1,30 @@
 use burn::tensor::Device;
-use emberloom_core::{Error, Result, Seed};
+use emberloom_core::{Fingerprint, Result, Seed};
 use serde::{Deserialize, Serialize};
 
 use super::Gpt2;
 use crate::init::Init;
+use crate::{Prediction, checks};
 
 /// The shape of a [`Gpt2`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Gpt2Config {
-    pub(super) vocab_size: usize,
+    pub(crate) vocab_size: usize,
     pub(super) max_length: usize,
     pub(super) layers: usize,
     pub(super) width: usize,
     pub(super) heads: usize,
-    pub(super) start_id: Option<u32>,
-    pub(super) end_id: Option<u32>,
-    pub(super) pad_id: Option<u32>,
+    pub(crate) start_id: Option<u32>,
+    pub(crate) end_id: Option<u32>,
+    pub(crate) pad_id: Option<u32>,
+    // These are unset unless they differ from GPT-2's own, as in runs that were stored without them.
+    pub(super) mlp_width: Option<usize>,
+    pub(super) norm_epsilon: Option<f64>,
+    pub(super) prediction: Option<Prediction>,
+    /// The weights that it was loaded with, so that a run does not resume from other ones.
+    pub(crate) origin: Option<Fingerprint>,
 }
-
-/// Weights, gradients and two moments of this many would take 256 GiB, so it can only be a slip.
-const MAX_PARAMETERS: f64 = (1u64 << 34) as f64;
 
 impl Gpt2Config {
     /// A model for samples of up to `max_length` tokens, with 4 layers, width 256 and 4 heads.
@@ -34,6 +38,10 @@ impl Gpt2Config {
             start_id: None,
             end_id: None,
             pad_id: None,
+            mlp_width: None,
+            norm_epsilon: None,
+            prediction: None,
+            origin: None,
         }
     }
 
@@ -61,47 +69,42 @@ impl Gpt2Config {
         Self { start_id: Some(start), end_id: Some(end), pad_id: Some(pad), ..self }
     }
 
+    /// Sets what the outputs stand for, and so whether attention is causal.
+    #[must_use]
+    pub fn prediction(self, prediction: Prediction) -> Self {
+        Self { prediction: Some(prediction).filter(|&it| it != Prediction::NextToken), ..self }
+    }
+
     /// A new model, whose weights depend on `seed` and the shape alone.
     pub fn init(&self, seed: impl Into<Seed>, device: &Device) -> Result<Gpt2> {
         self.check()?;
         Ok(Gpt2::new(self.clone(), Init::new(seed.into(), device)))
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn inner_width(&self) -> usize {
+        self.mlp_width.unwrap_or(self.width.saturating_mul(4))
+    }
+
+    pub(super) fn epsilon(&self) -> f64 {
+        self.norm_epsilon.unwrap_or(1e-5)
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
         let sizes = [
             ("the vocabulary size", self.vocab_size),
             ("the maximum length", self.max_length),
             ("the number of layers", self.layers),
             ("the width", self.width),
             ("the number of heads", self.heads),
+            ("the width of the MLP", self.inner_width()),
         ];
-        if let Some((name, size)) = sizes.into_iter().find(|&(_, size)| size == 0) {
-            return Err(Error::setting(name, size, "it must be at least 1"));
-        }
-        if !self.width.is_multiple_of(self.heads) {
-            let problem =
-                format!("it must be a multiple of the number of heads, which is {}", self.heads);
-            return Err(Error::setting("the width", self.width, problem));
-        }
-        let [vocabulary, positions, layers, width, _] = sizes.map(|(_, size)| size as f64);
-        let parameters = (vocabulary + positions + 12.0 * layers * width) * width;
-        if parameters > MAX_PARAMETERS {
-            let problem =
-                "that is too many to hold; lower the width, the layers or the maximum length";
-            return Err(Error::setting(
-                "the number of parameters",
-                format!("{parameters:.1e}"),
-                problem,
-            ));
-        }
-        let mut ids = [self.start_id, self.end_id, self.pad_id].into_iter().flatten();
-        match ids.find(|&id| id as usize >= self.vocab_size) {
-            Some(id) => Err(Error::setting(
-                "a special id",
-                id,
-                format!("the vocabulary size is {}", self.vocab_size),
-            )),
-            None => Ok(()),
-        }
+        checks::sizes(&sizes)?;
+        checks::multiple(sizes[3], sizes[4])?;
+        checks::positive("the norm's epsilon", self.epsilon())?;
+        let [vocabulary, positions, layers, width, _, inner] = sizes.map(|(_, size)| size as f64);
+        checks::parameters(
+            (vocabulary + positions + layers * (4.0 * width + 2.0 * inner)) * width,
+        )?;
+        checks::special_ids([self.start_id, self.end_id, self.pad_id], self.vocab_size)
     }
 }

@@ -1,7 +1,7 @@
 //! Fields are named as in Transformers, so a parameter's path is its name in an export.
 
 mod config;
-mod export;
+mod hf;
 
 use burn::Tensor;
 use burn::module::{Module, Param};
@@ -9,15 +9,13 @@ use emberloom_compute::kernels::Kernels;
 use emberloom_core::{Result, Settings};
 
 pub use self::config::Gpt2Config;
-use crate::init::Init;
-use crate::{LanguageModel, Pass};
+use crate::init::{DEVIATION, Init, residual_deviation};
+use crate::layers::{Embedding, Linear};
+use crate::{LanguageModel, Pass, Prediction};
 
-const NORM_EPSILON: f64 = 1e-5;
-const INITIAL_DEVIATION: f64 = 0.02;
-
-/// GPT-2, with learned positions, tied embeddings, an MLP of 4 times the width, and no dropout.
+/// GPT-2, with learned positions, tied embeddings and no dropout.
 ///
-/// Make one with [`Gpt2Config::init`].
+/// Make one with [`Gpt2Config::init`], or load one with [`HfModel::load`](crate::HfModel::load).
 #[derive(Module, Debug)]
 pub struct Gpt2 {
     wte: Embedding,
@@ -25,14 +23,12 @@ pub struct Gpt2 {
     h: Vec<Block>,
     ln_f: Norm,
     #[module(skip)]
-    config: Gpt2Config,
+    pub(crate) config: Gpt2Config,
 }
 
 impl Gpt2 {
     fn new(config: Gpt2Config, init: Init<'_>) -> Self {
-        let table = |name, rows| Embedding {
-            weight: init.part(name).normal([rows, config.width], INITIAL_DEVIATION),
-        };
+        let table = |name, rows| init.part(name).embedding(rows, config.width);
         Self {
             wte: table("wte", config.vocab_size),
             wpe: table("wpe", config.max_length),
@@ -48,17 +44,23 @@ impl Gpt2 {
     pub fn config(&self) -> &Gpt2Config {
         &self.config
     }
+
+    pub(crate) fn grown(mut self, vocab_size: usize) -> Self {
+        self.config.vocab_size = vocab_size;
+        Self { wte: self.wte.grown(vocab_size), ..self }
+    }
 }
 
 impl LanguageModel for Gpt2 {
     fn hidden(&self, pass: &mut Pass<'_>) -> Result<Tensor<2>> {
         let tokens = pass.kernels().embedding(self.wte.weight.val(), pass.tokens(), None)?;
-        let mut hidden =
+        let hidden =
             pass.kernels().embedding(self.wpe.weight.val(), pass.positions(), Some(tokens))?;
-        for block in &self.h {
-            hidden = block.forward(pass, hidden, self.config.heads)?;
-        }
-        self.ln_f.forward(pass.kernels(), hidden)
+        let (heads, epsilon) = (self.config.heads, self.config.epsilon());
+        let hidden = pass.blocks(&self.h, hidden, move |block, pass, hidden| {
+            block.forward(pass, hidden, heads, epsilon)
+        })?;
+        self.ln_f.forward(pass.kernels(), hidden, epsilon)
     }
 
     fn output_weight(&self) -> Tensor<2> {
@@ -67,6 +69,10 @@ impl LanguageModel for Gpt2 {
 
     fn max_length(&self) -> usize {
         self.config.max_length
+    }
+
+    fn prediction(&self) -> Prediction {
+        self.config.prediction.unwrap_or_default()
     }
 
     fn settings(&self) -> Settings {
@@ -96,61 +102,39 @@ struct Mlp {
 
 impl Block {
     fn new(config: &Gpt2Config, init: Init<'_>) -> Self {
-        let width = config.width;
-        let linear = |name, shape: [usize; 2], deviation| Linear {
-            weight: init.part(name).normal(shape, deviation),
-            bias: init.constant(shape[1], 0.0),
-        };
-        // What is added to the residual stream starts smaller, so that it does not grow with depth.
-        let residual_deviation = INITIAL_DEVIATION / (2.0 * config.layers as f64).sqrt();
+        let (width, inner) = (config.width, config.inner_width());
+        let linear = |name, shape, deviation| init.part(name).linear(shape, deviation, true);
+        let residual = residual_deviation(config.layers);
         Self {
             ln_1: Norm::new(width, init),
             attn: Attention {
-                c_attn: linear("attn.c_attn", [width, 3 * width], INITIAL_DEVIATION),
-                c_proj: linear("attn.c_proj", [width, width], residual_deviation),
+                c_attn: linear("attn.c_attn", [width, 3 * width], DEVIATION),
+                c_proj: linear("attn.c_proj", [width, width], residual),
             },
             ln_2: Norm::new(width, init),
             mlp: Mlp {
-                c_fc: linear("mlp.c_fc", [width, 4 * width], INITIAL_DEVIATION),
-                c_proj: linear("mlp.c_proj", [4 * width, width], residual_deviation),
+                c_fc: linear("mlp.c_fc", [width, inner], DEVIATION),
+                c_proj: linear("mlp.c_proj", [inner, width], residual),
             },
         }
     }
 
     /// From `[rows, width]` to `[rows, width]`.
-    fn forward(&self, pass: &mut Pass<'_>, hidden: Tensor<2>, heads: usize) -> Result<Tensor<2>> {
-        let kernels = &pass.kernels().clone();
-        let qkv =
-            self.attn.c_attn.forward(kernels, self.ln_1.forward(kernels, hidden.clone())?, None)?;
-        let hidden =
-            self.attn.c_proj.forward(kernels, pass.attention(qkv, heads)?, Some(hidden))?;
-        let inner =
-            self.mlp.c_fc.forward(kernels, self.ln_2.forward(kernels, hidden.clone())?, None)?;
-        self.mlp.c_proj.forward(kernels, kernels.gelu(inner)?, Some(hidden))
-    }
-}
-
-#[derive(Module, Debug)]
-struct Embedding {
-    /// `[entries, width]`.
-    weight: Param<Tensor<2>>,
-}
-
-#[derive(Module, Debug)]
-struct Linear {
-    /// `[inputs, outputs]`, as GPT-2 stores it.
-    weight: Param<Tensor<2>>,
-    bias: Param<Tensor<1>>,
-}
-
-impl Linear {
     fn forward(
         &self,
-        kernels: &Kernels,
-        input: Tensor<2>,
-        residual: Option<Tensor<2>>,
+        pass: &mut Pass<'_>,
+        hidden: Tensor<2>,
+        heads: usize,
+        epsilon: f64,
     ) -> Result<Tensor<2>> {
-        kernels.linear(input, self.weight.val(), Some(self.bias.val()), residual)
+        let kernels = &pass.kernels().clone();
+        let normed =
+            |norm: &Norm, hidden: &Tensor<2>| norm.forward(kernels, hidden.clone(), epsilon);
+        let qkv = self.attn.c_attn.forward(kernels, normed(&self.ln_1, &hidden)?, None)?;
+        let hidden =
+            self.attn.c_proj.forward(kernels, pass.attention(qkv, heads)?, Some(hidden))?;
+        let inner = self.mlp.c_fc.forward(kernels, normed(&self.ln_2, &hidden)?, None)?;
+        self.mlp.c_proj.forward(kernels, kernels.gelu(inner)?, Some(hidden))
     }
 }
 
@@ -165,7 +149,7 @@ impl Norm {
         Self { weight: init.constant(width, 1.0), bias: init.constant(width, 0.0) }
     }
 
-    fn forward(&self, kernels: &Kernels, input: Tensor<2>) -> Result<Tensor<2>> {
-        kernels.layer_norm(input, self.weight.val(), self.bias.val(), NORM_EPSILON)
+    fn forward(&self, kernels: &Kernels, input: Tensor<2>, epsilon: f64) -> Result<Tensor<2>> {
+        kernels.layer_norm(input, self.weight.val(), self.bias.val(), epsilon)
     }
 }

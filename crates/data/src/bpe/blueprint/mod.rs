@@ -103,7 +103,16 @@ impl Blueprint {
     pub(super) fn build(&self, vocabulary: Vocabulary) -> Result<HfTokenizer> {
         let json = self.json(&vocabulary)?;
         drop(vocabulary);
+        self.load(json)
+    }
+
+    pub(super) fn load(&self, json: String) -> Result<HfTokenizer> {
         HfTokenizer::new(json, self.config.clone())
+    }
+
+    /// A text that differs whenever the blueprint leads to another `tokenizer.json`.
+    pub(super) fn outline(&self) -> Result<String> {
+        Ok(format!("{:?} {}", self.symbols, self.json(&self.first_tokens(0))?))
     }
 
     fn json(&self, vocabulary: &Vocabulary) -> Result<String> {

@@ -1,0 +1,152 @@
+use std::path::Path;
+
+use burn::Tensor;
+use burn::module::Module;
+use burn::tensor::Device;
+use emberloom_core::{Error, Result, Settings};
+use serde_json::Value;
+
+use super::import::import;
+use super::{CONFIG, ExportFormat, Fields, export};
+use crate::{Gpt2, LanguageModel, Llama, Pass, Prediction, checks};
+
+/// Any model that can be loaded from Hugging Face's format, and written to it.
+#[derive(Module, Debug)]
+#[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "a program has one")]
+pub enum HfModel {
+    /// `model_type` is `gpt2`.
+    Gpt2(Gpt2),
+    /// `model_type` is `llama` or `qwen2`.
+    Llama(Llama),
+}
+
+/// Evaluates `$body` on whichever model it is.
+macro_rules! on_model {
+    ($any:expr, $model:pat => $body:expr) => {
+        match $any {
+            HfModel::Gpt2($model) => $body,
+            HfModel::Llama($model) => $body,
+        }
+    };
+}
+
+impl HfModel {
+    /// Loads `config.json` and the safetensors in `folder`, sharded or not, as f32.
+    ///
+    /// A config that cannot be honoured is refused by the field's name, and so are weights that it
+    /// has no place for. Dropout is left out, with a warning.
+    pub fn load(folder: impl AsRef<Path>, device: &Device) -> Result<Self> {
+        let (folder, config) = (folder.as_ref(), folder.as_ref().join(CONFIG));
+        let blank = Self::blank(&Fields::read(&config)?, device);
+        on_model!(blank.map_err(|error| error.context(config.display()))?, blank => {
+            let (mut model, origin) = import(blank, folder).map_err(|it| it.context(folder.display()))?;
+            model.config.origin = Some(origin);
+            Ok(model.into())
+        })
+    }
+
+    /// The ids at which the model in `folder` stops: those of `generation_config.json` and `config.json`.
+    #[doc(hidden)]
+    pub fn read_stop_ids(&self, folder: &Path) -> Result<Vec<u32>> {
+        let mut ids = Vec::new();
+        for path in ["generation_config.json", CONFIG].map(|name| folder.join(name)) {
+            if path.exists() {
+                let found = Fields::read(&path)?.ids("eos_token_id", self.vocab_size());
+                ids.extend(found.map_err(|error| error.context(path.display()))?);
+            }
+        }
+        Ok(ids)
+    }
+
+    fn blank(fields: &Fields, device: &Device) -> Result<Self> {
+        fields.require("model_type", &["gpt2", "llama", "qwen2"].map(Value::from))?;
+        fields.require("quantization_config", &[])?;
+        // It names code that stands in for Transformers' own.
+        fields.require("auto_map", &[])?;
+        match fields.get::<String>("model_type")?.as_deref() {
+            None => Err(Error::setting("model_type", "missing", "it is needed")),
+            Some("gpt2") => Gpt2::blank(fields, device).map(Self::from),
+            Some(name) => Llama::blank(fields, name == "qwen2", device).map(Self::from),
+        }
+    }
+
+    /// Writes `config.json` and the weights into `folder`, for Transformers'
+    /// `AutoModelForCausalLM.from_pretrained`, in place of any model that is there.
+    pub fn export(&self, folder: impl AsRef<Path>, format: &ExportFormat) -> Result<()> {
+        on_model!(self, model => export(model, folder.as_ref(), format))
+    }
+
+    /// The number of rows in the embedding, which may be more than a tokenizer has tokens.
+    pub fn vocab_size(&self) -> usize {
+        on_model!(self, model => model.config.vocab_size)
+    }
+
+    /// The model with at least `vocab_size` tokens. A new one starts as the mean of the old ones.
+    pub fn grow_vocabulary(self, vocab_size: usize) -> Result<Self> {
+        if vocab_size <= self.vocab_size() {
+            return Ok(self);
+        }
+        checks::parameters(vocab_size as f64 * self.output_weight().dims()[1] as f64)?;
+        Ok(on_model!(self, model => model.grown(vocab_size).into()))
+    }
+
+    /// The same weights, with outputs that stand for something else. This turns a causal model
+    /// into the start of a diffusion model.
+    #[must_use]
+    pub fn predicting(mut self, prediction: Prediction) -> Self {
+        on_model!(&mut self, model => model.config = model.config.clone().prediction(prediction));
+        self
+    }
+
+    /// Records a tokenizer's special ids in the export, where they are given.
+    pub fn special_ids(
+        mut self,
+        start: Option<u32>,
+        end: Option<u32>,
+        pad: Option<u32>,
+    ) -> Result<Self> {
+        checks::special_ids([start, end, pad], self.vocab_size())?;
+        on_model!(&mut self, model => {
+            let config = &mut model.config;
+            config.start_id = start.or(config.start_id);
+            config.end_id = end.or(config.end_id);
+            config.pad_id = pad.or(config.pad_id);
+        });
+        Ok(self)
+    }
+}
+
+impl From<Gpt2> for HfModel {
+    fn from(model: Gpt2) -> Self {
+        Self::Gpt2(model)
+    }
+}
+
+impl From<Llama> for HfModel {
+    fn from(model: Llama) -> Self {
+        Self::Llama(model)
+    }
+}
+
+impl LanguageModel for HfModel {
+    fn hidden(&self, pass: &mut Pass<'_>) -> Result<Tensor<2>> {
+        on_model!(self, model => model.hidden(pass))
+    }
+
+    fn output_weight(&self) -> Tensor<2> {
+        on_model!(self, model => model.output_weight())
+    }
+
+    fn max_length(&self) -> usize {
+        on_model!(self, model => model.max_length())
+    }
+
+    fn prediction(&self) -> Prediction {
+        on_model!(self, model => model.prediction())
+    }
+
+    fn settings(&self) -> Settings {
+        on_model!(self, model => model.settings())
+    }
+}
