@@ -20,10 +20,12 @@ use emberloom::{Gpt2, Outcome, Settings, Subset, TextSource, TokenSample, TokenS
 use serde::Serialize;
 
 use crate::exit::say;
+use crate::training::Defaults;
 
 /// Trains a GPT-2 on molecules. Run the same command again to resume.
 ///
-/// With --data it trains for one epoch. Without, it trains for two minutes on molecules that it makes up.
+/// With --data it trains for one epoch. Without, it trains for two minutes on molecules that it makes
+/// up. A step has 4096 tokens, and the peak learning rate is 1e-3.
 #[derive(Parser, Serialize)]
 struct Flags {
     /// Files of SMILES (text, CSV, JSON, Parquet or Arrow), folders of them, or data sets on the Hub
@@ -133,12 +135,12 @@ where
         .width(flags.width)
         .heads(flags.heads)
         .init(flags.training.seed, device)?;
-    let length = if flags.data.is_empty() { RunLength::Minutes(2.0) } else { RunLength::Epochs(1) };
+    let defaults = Defaults::new(!flags.data.is_empty());
     let mut learner = Learner::new(
         model,
         CausalLm,
-        flags.training.loader(train.clone()),
-        flags.training.settings(length),
+        flags.training.loader(train.clone(), &defaults),
+        flags.training.settings(&defaults),
     )
     .notes(Settings::new().with("smiles_gpt", flags))
     .callback(Progress::new())

@@ -11,9 +11,10 @@
 //! 2. Turn text into a [`TokenStore`] with a [`Tokenizer`] and a [`TokenCache`]. The module [`bpe`]
 //!    trains tokenizers.
 //! 3. Cut it into steps with a [`Loader`].
-//! 4. Hand that to a [`Learner`], with a model such as [`Gpt2`] and an [`Objective`] such as
-//!    [`CausalLm`]. Any Burn module will do.
-//! 5. Sample with [`Generation`], or [export](Gpt2::export) the model for Transformers.
+//! 4. Hand that to a [`Learner`], with a model such as [`Gpt2`], [`Llama`] or a [`Pretrained`] one,
+//!    and an [`Objective`] such as [`CausalLm`] or [`MaskedDiffusion`]. Any Burn module will do.
+//! 5. Sample with [`Generation`] or [`Unmasking`], or [export](Pretrained::export) the model for
+//!    Transformers.
 //!
 //! A whole program:
 //!
@@ -24,6 +25,9 @@
 //! The feature `hub`, on by default, adds the Hugging Face Hub.
 //! The features `cuda` and `vulkan` add those devices to [`DeviceChoice`]. With `autotune`, Burn
 //! tries many kernels for each product on a GPU, which takes minutes at every start.
+
+mod open_dllm;
+mod pretrained;
 
 pub use burn;
 pub use emberloom_compute::{
@@ -39,6 +43,9 @@ pub use emberloom_data::*;
 pub use emberloom_distributed::*;
 pub use emberloom_models::*;
 
+pub use self::open_dllm::OpenDllm;
+pub use self::pretrained::Pretrained;
+
 /// The fused operations, for models of your own.
 pub mod kernels {
     pub use emberloom_compute::kernels::{
@@ -50,8 +57,8 @@ pub mod kernels {
 pub mod prelude {
     pub use crate::{
         AdamW, Blanks, Budget, CausalLm, DataFiles, Dataset, DeviceChoice, Error, Generation,
-        Gpt2Config, HfTokenizer, InMemory, LanguageModel, Learner, Loader, PackingCollator,
-        Progress, Result, RunLength, RunSettings, Schedule, Split, StopOnSignal, TokenCache,
-        Tokenizer, Unmasking,
+        Gpt2Config, HfTokenizer, InMemory, LanguageModel, Learner, LlamaConfig, Loader,
+        MaskedDiffusion, PackingCollator, Pretrained, Progress, Result, RunLength, RunSettings,
+        Schedule, Split, StopOnSignal, TokenCache, Tokenizer, Unmasking,
     };
 }

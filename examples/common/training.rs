@@ -3,7 +3,8 @@
 use clap::{Args, ValueEnum};
 use emberloom::{
     Budget, Collator, Dataset, Decay, DeviceChoice, Loader, PackingCollator, PaddingCollator,
-    Precision, RunLength, RunSettings, Schedule, SchedulerChoice, TokenBatch, TokenSample,
+    Precision, Recompute, RunLength, RunSettings, Schedule, SchedulerChoice, TokenBatch,
+    TokenSample,
 };
 use serde::Serialize;
 
@@ -22,14 +23,14 @@ pub(crate) struct Training {
     #[arg(long, value_name = "N", default_value_t = 500)]
     eval_every: u64,
     /// Real tokens in a step
-    #[arg(long, value_name = "N", default_value_t = 4096)]
-    tokens_per_step: usize,
+    #[arg(long, value_name = "N")]
+    tokens_per_step: Option<usize>,
     /// The most tokens in one forward pass [default: a whole step]
     #[arg(long, value_name = "N")]
     micro_batch_tokens: Option<usize>,
     /// The peak learning rate
-    #[arg(long, value_name = "X", default_value_t = 1e-3, allow_negative_numbers = true)]
-    lr: f64,
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    lr: Option<f64>,
     /// After the warm-up: cosine, linear, constant or wsd (warm-up, stable, decay)
     #[arg(long, value_name = "NAME", default_value_t)]
     decay: Decay,
@@ -51,6 +52,9 @@ pub(crate) struct Training {
     /// auto or f32
     #[arg(long, value_name = "NAME", default_value_t)]
     precision: Precision,
+    /// Whether to save memory by running each block again in the backward pass: auto, always or never
+    #[arg(long, value_name = "NAME", default_value_t)]
+    recompute: Recompute,
     /// How samples lie in a batch
     #[arg(long, value_enum, default_value_t = Layout::Packed)]
     layout: Layout,
@@ -82,19 +86,42 @@ enum Layout {
     Padded,
 }
 
+/// What an example does where no flag says otherwise.
+pub(crate) struct Defaults {
+    pub(crate) length: RunLength,
+    pub(crate) schedule: Schedule,
+    pub(crate) tokens_per_step: usize,
+    pub(crate) micro_batch_tokens: Option<usize>,
+}
+
+impl Defaults {
+    /// A user's data is trained on once. Other data is only there to show something.
+    pub(crate) fn new(is_users_data: bool) -> Self {
+        let length = if is_users_data { RunLength::Epochs(1) } else { RunLength::Minutes(2.0) };
+        Self {
+            length,
+            schedule: Schedule::new(1e-3),
+            tokens_per_step: 4096,
+            micro_batch_tokens: None,
+        }
+    }
+}
+
 type TokenCollator = Box<dyn Collator<TokenSample, Batch = TokenBatch>>;
 
 impl Training {
-    pub(crate) fn settings(&self, default_length: RunLength) -> RunSettings {
+    pub(crate) fn settings(&self, defaults: &Defaults) -> RunSettings {
         let Length { steps, epochs, minutes } = self.length;
         let length = steps
             .map(RunLength::Steps)
             .or(epochs.map(RunLength::Epochs))
             .or(minutes.map(RunLength::Minutes));
-        let schedule = Schedule::new(self.lr).decay(self.decay);
-        RunSettings::new(length.unwrap_or(default_length))
+        let schedule =
+            self.lr.map_or(defaults.schedule, |lr| defaults.schedule.peak(lr)).decay(self.decay);
+        RunSettings::new(length.unwrap_or(defaults.length))
             .schedule(self.warmup_steps.map_or(schedule, |steps| schedule.warmup_steps(steps)))
             .precision(self.precision)
+            .recompute(self.recompute)
             .eval_every(self.eval_every)
             .save_every(self.save_every)
             .stop_after(self.stop_after)
@@ -103,14 +130,18 @@ impl Training {
     pub(crate) fn loader<D: Dataset<Item = TokenSample>>(
         &self,
         dataset: D,
+        defaults: &Defaults,
     ) -> Loader<D, TokenCollator> {
         let collator: TokenCollator = match self.layout {
             Layout::Packed => Box::new(PackingCollator),
             // Masks come from lengths, so any id will do.
             Layout::Padded => Box::new(PaddingCollator::new(0)),
         };
-        Loader::new(dataset, collator, Budget::Tokens(self.tokens_per_step))
-            .micro_batch(self.micro_batch_tokens.map(Budget::Tokens))
+        let tokens_per_step = self.tokens_per_step.unwrap_or(defaults.tokens_per_step);
+        Loader::new(dataset, collator, Budget::Tokens(tokens_per_step))
+            .micro_batch(
+                self.micro_batch_tokens.or(defaults.micro_batch_tokens).map(Budget::Tokens),
+            )
             .scheduler(self.scheduler)
             .seed(self.seed)
             .workers(self.workers)

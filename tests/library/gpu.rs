@@ -1,6 +1,7 @@
 //! Each GPU backend that is compiled in takes the CPU's steps, and generates what it does.
 
 use emberloom::prelude::*;
+use emberloom::{HfModel, Prediction, Recompute, Weighting};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -26,6 +27,23 @@ fn agrees_with_the_cpu(gpu: DeviceChoice, tolerance: f64) {
     for key in ["loss", "grad_norm", "valid_loss"] {
         assert_near(&series(found.0.path(), key), &series(expected.0.path(), key), tolerance);
     }
+    assert_eq!(found.1, expected.1);
+
+    let diffuse = |choice: DeviceChoice| {
+        let (run, config) =
+            (TempDir::new().unwrap(), tiny_qwen_config().prediction(Prediction::MaskedShifted));
+        let model = config.init(0, &choice.open().unwrap()).unwrap();
+        let loader = Loader::new(measured(samples(50, 0)), PackingCollator, Budget::Tokens(120));
+        let objective = MaskedDiffusion::new(MASK).weighting(Weighting::OpenDllm);
+        let learner = Learner::new(model, objective, loader, steps(3).recompute(Recompute::Always));
+        let model = learner.run(&run).unwrap().model;
+        model.export(run.path().join("model")).unwrap();
+        let loaded = HfModel::load(run.path().join("model"), &choice.open().unwrap()).unwrap();
+        let filled = Unmasking::new(MASK).fill(&loaded, &[Blanks::infilling(&[1, 2], 3, &[4])]);
+        ([series(run.path(), "loss"), series(run.path(), "grad_norm")].concat(), filled.unwrap())
+    };
+    let (found, expected) = (diffuse(gpu), diffuse(DeviceChoice::Cpu));
+    assert_near(&found.0, &expected.0, tolerance);
     assert_eq!(found.1, expected.1);
 }
 

@@ -5,9 +5,8 @@ use emberloom::burn::tensor::Device;
 use emberloom::burn::{self, Tensor};
 use emberloom::prelude::*;
 use emberloom::{
-    Control, Decay, Event, FullValidationSampler, IdentityCollator, LossSum, Objective, Optimizer,
-    ParameterGroup, ParameterState, Precision, PretrainingSampler, Recompute, StepContext,
-    UpdateContext,
+    Control, Decay, Event, FullValidationSampler, IdentityCollator, LossSum, Objective,
+    ParameterGroup, Precision, PretrainingSampler, Recompute, StepContext, UpdateContext,
 };
 use tempfile::TempDir;
 
@@ -47,24 +46,6 @@ impl Objective<Pair> for Scaled {
         let sum = factor * rows.iter().map(|(targets, loss)| targets * loss).sum::<f64>();
         Ok(LossSum::new(sum.clone(), rows.iter().map(|row| row.0).sum())
             .with_metric("twice", sum * 2.0))
-    }
-}
-
-struct Sgd;
-
-impl Optimizer for Sgd {
-    fn name(&self) -> &str {
-        "sgd"
-    }
-
-    fn update(
-        &self,
-        value: Tensor<2>,
-        gradient: Tensor<2>,
-        _: &mut ParameterState,
-        step: &UpdateContext<'_>,
-    ) -> Result<Tensor<2>> {
-        Ok(value - gradient * step.learning_rate())
     }
 }
 

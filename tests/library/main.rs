@@ -1,13 +1,18 @@
 //! The library as a user sees it. It is one binary, since each one takes a while to link.
 
+mod code_dllm;
+mod diffusion;
 mod example;
 mod generation;
 #[cfg(any(feature = "cuda", feature = "vulkan"))]
 mod gpu;
+mod hf_format;
 mod inspect;
 mod layouts;
 mod learner;
+mod llama;
 mod loader;
+mod parity;
 mod real_data;
 mod resume;
 mod smiles_files;

@@ -2,12 +2,20 @@
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
 
+use emberloom::bpe::{BpeKind, BpeTrainer};
+use emberloom::burn::Tensor;
 use emberloom::burn::tensor::Device;
+use emberloom::kernels::Kernels;
 use emberloom::prelude::*;
-use emberloom::{Gpt2, Measured, Seed, TextSource, TokenSample};
+use emberloom::{
+    Gpt2, Llama, Measured, Optimizer, ParameterState, Prediction, Seed, TextSource, TokenBatch,
+    TokenSample, UpdateContext,
+};
 use proptest::test_runner::{Config, RngSeed};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) const VOCABULARY: usize = 11;
@@ -34,6 +42,67 @@ pub(crate) fn tiny_config() -> Gpt2Config {
 
 pub(crate) fn tiny_gpt() -> Gpt2 {
     tiny_config().init(0, &Device::flex()).unwrap()
+}
+
+/// The id after the vocabulary of [`samples`].
+pub(crate) const MASK: u32 = VOCABULARY as u32;
+
+pub(crate) fn tiny_qwen_config() -> LlamaConfig {
+    LlamaConfig::qwen2(VOCABULARY + 1, 64).layers(2).width(24).heads(4).key_value_heads(2)
+}
+
+pub(crate) fn tiny_qwen(prediction: Prediction) -> Llama {
+    tiny_qwen_config().prediction(prediction).init(0, &Device::flex()).unwrap()
+}
+
+/// A tokenizer of 257 tokens: the end token, and the bytes.
+pub(crate) fn byte_tokenizer() -> HfTokenizer {
+    BpeTrainer::new(BpeKind::ByteLevel, 257).train(&InMemory::new(["a"])).unwrap().tokenizer
+}
+
+/// The logits of every token of `rows`, end to end.
+pub(crate) fn logits(model: &impl LanguageModel, rows: &[Vec<u32>]) -> Vec<f32> {
+    let batch = TokenBatch::packed(&Vec::from_iter(rows.iter().cloned().map(TokenSample::new)));
+    model.logits(&Kernels::new(), &batch.unwrap()).unwrap().try_into_vec_as().unwrap()
+}
+
+#[track_caller]
+pub(crate) fn largest_gap(ours: &[f32], theirs: &[f32]) -> f32 {
+    assert_eq!(ours.len(), theirs.len());
+    ours.iter()
+        .zip(theirs)
+        .map(|(ours, theirs)| (ours - theirs).abs())
+        .max_by(f32::total_cmp)
+        .unwrap()
+}
+
+/// What a script in `tests/python` prints for `request`.
+pub(crate) fn ask_python<T: DeserializeOwned>(script: &str, request: &Value) -> T {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, request.to_string()).unwrap();
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python").join(script);
+    let output = Command::new(required("EMBERLOOM_PYTHON")).arg(script).arg(file.path()).output();
+    let output = output.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+pub(crate) struct Sgd;
+
+impl Optimizer for Sgd {
+    fn name(&self) -> &str {
+        "sgd"
+    }
+
+    fn update(
+        &self,
+        value: Tensor<2>,
+        gradient: Tensor<2>,
+        _: &mut ParameterState,
+        step: &UpdateContext<'_>,
+    ) -> Result<Tensor<2>> {
+        Ok(value - gradient * step.learning_rate())
+    }
 }
 
 pub(crate) fn steps(count: u64) -> RunSettings {

@@ -1,13 +1,9 @@
 //! Transformers and PyTorch, given our export, compute what we do.
 
-use std::path::Path;
-use std::process::Command;
-
 use emberloom::burn::tensor::Device;
-use emberloom::kernels::Kernels;
 use emberloom::prelude::*;
 use emberloom::smiles::{SmilesTokenizer, SyntheticMolecules};
-use emberloom::{PretrainingSampler, TokenBatch, TokenSample};
+use emberloom::{PretrainingSampler, TokenSample};
 use serde::Deserialize;
 use serde_json::json;
 use tempfile::TempDir;
@@ -28,20 +24,12 @@ struct Oracle {
     grad_norms: Vec<f64>,
 }
 
-fn ask(request: &Path) -> Oracle {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python/oracle.py");
-    let output =
-        Command::new(required("EMBERLOOM_PYTHON")).arg(script).arg(request).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    serde_json::from_slice(&output.stdout).unwrap()
-}
-
 #[test]
 #[ignore = "needs EMBERLOOM_PYTHON, with torch and transformers"]
 fn tokens_logits_generation_and_training_agree() -> Result<()> {
     let folder = TempDir::new()?;
-    let [run, initial, trained, request] =
-        ["run", "initial", "trained", "request.json"].map(|name| folder.path().join(name));
+    let [run, initial, trained] =
+        ["run", "initial", "trained"].map(|name| folder.path().join(name));
     let mut molecules = records(&SyntheticMolecules::new(STEPS * PER_STEP, 0))?.0;
     molecules[0] = "BrC%10[C@@H](Cl)/C=C\\%10.[Na+]~[?é%1".to_owned();
     let tokenizer = SmilesTokenizer::fit(&InMemory::new(molecules.clone()))?;
@@ -62,20 +50,12 @@ fn tokens_logits_generation_and_training_agree() -> Result<()> {
 
     let rates = series(&run, "lr");
     let content = json!({ "initial": initial, "trained": trained, "molecules": molecules, "learning_rates": rates });
-    std::fs::write(&request, content.to_string())?;
-    let oracle = ask(&request);
+    let oracle: Oracle = ask_python("oracle.py", &content);
 
     assert_eq!((&oracle.ids, &oracle.decoded), (&ids, &molecules));
-    let logits: Vec<f32> =
-        model.logits(&Kernels::new(), &TokenBatch::packed(&samples)?)?.try_into_vec_as().unwrap();
-    assert_eq!(logits.len(), oracle.logits.len());
-    let gap = logits
-        .iter()
-        .zip(&oracle.logits)
-        .map(|(ours, theirs)| (ours - theirs).abs())
-        .max_by(f32::total_cmp);
+    let gap = largest_gap(&logits(&model, &ids), &oracle.logits);
     println!("the logits differ by at most {gap:?}");
-    assert!(gap.unwrap() < 1e-4);
+    assert!(gap < 1e-4);
     let greedy = Generation::new().temperature(0.0).end_id(tokenizer.end_id()).max_new_tokens(20);
     assert_eq!(greedy.generate(&model, &[&ids[1][..4]])?, [oracle.greedy]);
     assert_near(&series(&run, "loss"), &oracle.losses, 1e-4);

@@ -9,18 +9,24 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 
 def load(folder):
-    model, problems = AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True)
+    model, problems = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, output_loading_info=True
+    )
     assert not any(problems.values()), problems
     return model
 
 
-def train(model, tokenizer, molecules, learning_rates):
-    """Takes the molecules in order, in as many padded batches as there are learning rates."""
+def adamw(model, epsilon=1e-8):
     groups = [
         {"params": [p for p in model.parameters() if p.dim() > 1], "weight_decay": 0.1},
         {"params": [p for p in model.parameters() if p.dim() == 1], "weight_decay": 0.0},
     ]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95), eps=1e-8)
+    return torch.optim.AdamW(groups, betas=(0.9, 0.95), eps=epsilon)
+
+
+def train(model, tokenizer, molecules, learning_rates):
+    """Takes the molecules in order, in as many padded batches as there are learning rates."""
+    optimizer = adamw(model)
     size = len(molecules) // len(learning_rates)
     losses, norms = [], []
     for step, rate in enumerate(learning_rates):

@@ -60,6 +60,12 @@ impl Schedule {
         }
     }
 
+    /// Sets the highest learning rate.
+    #[must_use]
+    pub fn peak(self, peak: f64) -> Self {
+        Self { peak, ..self }
+    }
+
     /// Warms up over this many steps.
     #[must_use]
     pub fn warmup_steps(self, steps: u64) -> Self {

@@ -15,6 +15,6 @@ mod turn;
 
 pub use conversation::{Conversation, Message, ToolCall};
 pub(crate) use schema::ChatSchema;
-pub(crate) use template::ChatTemplate;
+pub(crate) use template::{CHATML, ChatTemplate};
 pub use train_on::TrainOn;
 pub(crate) use transcript::Transcript;

@@ -6,7 +6,7 @@ use minijinja::{Environment, Value, context};
 use super::jinja;
 use crate::tokenizer::MARKS;
 
-const CHATML: &str = "{% for message in messages %}\
+pub(crate) const CHATML: &str = "{% for message in messages %}\
     {{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}\
     {% endfor %}\
     {% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}";

@@ -173,6 +173,24 @@ impl HfTokenizer {
         self.pipeline.inner.token_to_id(token)
     }
 
+    /// Whether `id` is that of a special token.
+    pub fn is_special(&self, id: u32) -> bool {
+        self.pipeline
+            .inner
+            .id_to_token(id)
+            .is_some_and(|token| self.pipeline.special.contains(&token))
+    }
+
+    /// The Jinja template that it writes chats with, unless it has none and falls back on ChatML.
+    pub fn chat_template(&self) -> Option<&str> {
+        self.config.template.as_deref()
+    }
+
+    /// The ids of a text with no start or end token, such as what follows a hole to fill.
+    pub fn encode_middle(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.encode_prompt(text)?.split_off(self.pipeline.prefix.len()))
+    }
+
     /// The ids of a text for a model to continue: with the start token, if the tokenizer adds one,
     /// and without an end token.
     pub fn encode_prompt(&self, text: &str) -> Result<Vec<u32>> {
@@ -304,8 +322,7 @@ impl HfTokenizer {
     ) -> impl Iterator<Item = bool> {
         // A header's special token may swallow the white space that an answer starts with.
         let is_header = move |id, overlap: Range<usize>| {
-            let token = self.pipeline.inner.id_to_token(id);
-            token.is_some_and(|token| self.pipeline.special.contains(&token))
+            self.is_special(id)
                 && text.get(overlap).is_some_and(|overlap| overlap.trim().is_empty())
         };
         ids.iter().zip(places).map(move |(&id, place)| {

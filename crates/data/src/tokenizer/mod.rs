@@ -1,4 +1,5 @@
 mod added;
+mod chatml;
 mod encoded;
 mod files;
 mod hf;

@@ -15,7 +15,7 @@ const IS_CAUSAL: &str = "is_causal";
 const IS_SHIFTED: &str = "shifted_logits";
 
 /// A JSON object, in which `null` counts as absent.
-pub(crate) struct Fields(Map<String, Value>);
+pub(crate) struct Fields(pub(super) Map<String, Value>);
 
 impl From<Map<String, Value>> for Fields {
     fn from(fields: Map<String, Value>) -> Self {

@@ -4,7 +4,7 @@ use burn::Tensor;
 use burn::module::Module;
 use burn::tensor::Device;
 use emberloom_core::{Error, Result, Settings};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::import::import;
 use super::{CONFIG, ExportFormat, Fields, export};
@@ -46,17 +46,17 @@ impl HfModel {
         })
     }
 
-    /// The ids at which the model in `folder` stops: those of `generation_config.json` and `config.json`.
+    /// The fields of a `generation_config.json`, if there is one, and the ids at which it and
+    /// the `config.json` beside it stop.
     #[doc(hidden)]
-    pub fn read_stop_ids(&self, folder: &Path) -> Result<Vec<u32>> {
-        let mut ids = Vec::new();
-        for path in ["generation_config.json", CONFIG].map(|name| folder.join(name)) {
-            if path.exists() {
-                let found = Fields::read(&path)?.ids("eos_token_id", self.vocab_size());
-                ids.extend(found.map_err(|error| error.context(path.display()))?);
-            }
-        }
-        Ok(ids)
+    pub fn read_generation_config(&self, path: &Path) -> Result<(Map<String, Value>, Vec<u32>)> {
+        let stop_ids = |fields: &Fields, path: &Path| {
+            fields.ids("eos_token_id", self.vocab_size()).map_err(|it| it.context(path.display()))
+        };
+        let config = &path.with_file_name(CONFIG);
+        let fields = if path.exists() { Fields::read(path)? } else { Map::new().into() };
+        let ids = [stop_ids(&fields, path)?, stop_ids(&Fields::read(config)?, config)?];
+        Ok((fields.0, ids.concat()))
     }
 
     fn blank(fields: &Fields, device: &Device) -> Result<Self> {

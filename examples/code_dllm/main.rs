@@ -1,0 +1,184 @@
+//! Trains a masked diffusion model on code, from nothing or from a causal model.
+
+#[path = "../common/exit.rs"]
+mod exit;
+mod flags;
+#[path = "../common/reveal.rs"]
+mod reveal;
+#[path = "../common/training.rs"]
+mod training;
+mod writing;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use emberloom::bpe::{BpeKind, BpeTrainer};
+use emberloom::burn::tensor::Device;
+use emberloom::humaneval::Problem;
+use emberloom::mock::MockDataset;
+use emberloom::prelude::*;
+use emberloom::{
+    EndPadded, ExportFormat, HfModel, Limited, OpenDllm, Outcome, Prediction, Settings,
+    TokenSample, find_source_code,
+};
+
+use crate::exit::say;
+use crate::flags::{Flags, Shape};
+use crate::training::Defaults;
+
+type Samples = Box<dyn Dataset<Item = TokenSample>>;
+
+fn main() -> ExitCode {
+    let flags = Flags::parse();
+    exit::run(|| {
+        let device = flags.training.device.open()?;
+        let initial = flags.init.as_ref().map(|model| load(model, &device)).transpose()?;
+        match &flags.mock {
+            Some(config) => train_on_mock(&flags, &device, initial, config),
+            None => train_on_code(&flags, &device, initial),
+        }
+    })
+}
+
+fn train_on_code(flags: &Flags, device: &Device, initial: Option<Pretrained>) -> Result<()> {
+    let problems = flags.writing.humaneval.as_ref().map(Problem::read_all).transpose()?;
+    let files = if flags.data.is_empty() {
+        let found = find_source_code()?;
+        say!("no --data was given, so it trains on {found}");
+        DataFiles::source_tree(found.files())?
+    } else {
+        DataFiles::open(&flags.data)?.column(flags.column.as_deref())
+    };
+    let cache = TokenCache::default();
+    let mut pretrained = match initial {
+        Some(initial) => initial,
+        None => {
+            let trainer = BpeTrainer::new(BpeKind::ByteLevel, flags.shape.vocab_size);
+            let tokenizer = trainer
+                .special_tokens([OpenDllm::MASK])
+                .show_progress()
+                .train_cached(&files, &cache)?;
+            let tokenizer = tokenizer.with_special_token("mask_token", OpenDllm::MASK)?;
+            Pretrained::new(new_model(flags, device)?, tokenizer)?
+        }
+    };
+    let documents = cache.store_records(&files, &pretrained.tokenizer)?;
+    say!(
+        "{} documents with {} tokens; skipped {}",
+        documents.len(),
+        documents.tokens(),
+        documents.skipped()
+    );
+
+    let Split { train: kept, validation, .. } = Split::share(documents, 0.05, flags.training.seed)?;
+    let cut = |name, documents| cut(flags, name, documents, pretrained.tokenizer.end_id());
+    let samples = cut("training", kept)?;
+    let validation = (!validation.is_empty()).then(|| cut("validation", validation)).transpose()?;
+    let mask_id = pretrained.mask_id()?;
+    let outcome = train(flags, pretrained.model, mask_id, samples, validation)?;
+    pretrained.model = outcome.model;
+    pretrained.export(flags.out.join("model"))?;
+    say!("exported the model to {}", flags.out.join("model").display());
+    if !outcome.finished {
+        return Ok(());
+    }
+    writing::print_samples(flags, &pretrained)?;
+    problems.map_or(Ok(()), |problems| writing::complete(flags, &pretrained, &problems))
+}
+
+fn train_on_mock(
+    flags: &Flags,
+    device: &Device,
+    initial: Option<Pretrained>,
+    config: &str,
+) -> Result<()> {
+    let (mask_id, model) = match initial {
+        Some(initial) => (initial.mask_id()?, initial.model),
+        None => (flags.shape.vocab_size.saturating_sub(1) as u32, new_model(flags, device)?),
+    };
+    let mock = MockDataset::new(&config.parse()?, flags.max_length(), 0, flags.training.seed)?;
+    let mock = Limited::truncate(mock.vocabulary(mask_id as usize)?, flags.max_length())?;
+    let held_out = (mock.len() / 20).min(16);
+    let Split { train: kept, validation, .. } = Split::new(mock, held_out, flags.training.seed)?;
+    let validation = (held_out > 0).then(|| Box::new(validation) as Samples);
+    let outcome = train(flags, model, mask_id, Box::new(kept), validation)?;
+    outcome.model.export(flags.out.join("model"), &ExportFormat::new())
+}
+
+fn load(model: &Path, device: &Device) -> Result<Pretrained> {
+    let loaded = Pretrained::load(model, device)?;
+    match loaded.tokenizer.mask_id() {
+        Some(_) => Ok(loaded),
+        None => loaded.with_special_token("mask_token", OpenDllm::MASK),
+    }
+}
+
+fn new_model(flags: &Flags, device: &Device) -> Result<HfModel> {
+    let Shape { vocab_size, layers, width, heads } = flags.shape;
+    let key_value_heads = (1..=heads / 2).rfind(|&half| heads.is_multiple_of(half)).unwrap_or(1);
+    let config = LlamaConfig::qwen2(vocab_size, flags.max_length()).layers(layers).width(width);
+    let config =
+        config.heads(heads).key_value_heads(key_value_heads).prediction(Prediction::Masked);
+    Ok(config.init(flags.training.seed, device)?.into())
+}
+
+/// Cuts documents into samples.
+fn cut(
+    flags: &Flags,
+    name: &str,
+    documents: impl Dataset<Item = TokenSample> + 'static,
+    end_id: Option<u32>,
+) -> Result<Samples> {
+    let (max_length, padding) = (flags.max_length(), flags.pad_answers.zip(end_id));
+    let limit = if padding.is_some() { Limited::truncate } else { Limited::split };
+    let samples = limit(documents, max_length)?;
+    say!("{name}: {}", samples.summary());
+    Ok(match padding {
+        Some((multiple, end_id)) => {
+            Box::new(EndPadded::new(samples, end_id, multiple, max_length)?)
+        }
+        None => Box::new(samples),
+    })
+}
+
+fn train(
+    flags: &Flags,
+    model: HfModel,
+    mask_id: u32,
+    samples: Samples,
+    validation: Option<Samples>,
+) -> Result<Outcome<HfModel>> {
+    let (defaults, objective, optimizer) = match flags.recipe() {
+        Some(recipe) => {
+            let defaults = Defaults {
+                length: RunLength::Steps(OpenDllm::STEPS),
+                schedule: recipe.schedule(),
+                tokens_per_step: OpenDllm::TOKENS_PER_STEP,
+                micro_batch_tokens: Some(OpenDllm::MICRO_BATCH_TOKENS),
+            };
+            (defaults, recipe.objective(mask_id), recipe.optimizer())
+        }
+        None => {
+            let schedule = Schedule::new(if flags.init.is_some() { 3e-4 } else { 1e-3 });
+            let defaults = Defaults { schedule, ..Defaults::new(!flags.data.is_empty()) };
+            (defaults, MaskedDiffusion::new(mask_id), AdamW::new())
+        }
+    };
+    let objective = flags.weighting.map_or(objective, |weighting| objective.weighting(weighting));
+    let shift = flags.shift.unwrap_or(flags.recipe.is_some() || model.prediction().shift() > 0);
+    let model =
+        model.predicting(if shift { Prediction::MaskedShifted } else { Prediction::Masked });
+
+    let loader = flags.training.loader(samples, &defaults);
+    let loader = loader.warm_up(OpenDllm::FIRST_STEP_TOKENS, flags.batch_warmup_steps);
+    let mut learner = Learner::new(model, objective, loader, flags.training.settings(&defaults))
+        .optimizer(optimizer)
+        .notes(Settings::new().with("code_dllm", flags))
+        .callback(Progress::new())
+        .callback(StopOnSignal::install()?);
+    if let Some(validation) = validation {
+        learner = learner.validation(validation);
+    }
+    learner.run(&flags.out)
+}
