@@ -6,7 +6,7 @@ use emberloom::burn::{self, Tensor};
 use emberloom::prelude::*;
 use emberloom::{
     Control, Decay, Event, FullValidationSampler, IdentityCollator, LossSum, Objective,
-    ParameterGroup, Precision, PretrainingSampler, Recompute, StepContext, UpdateContext,
+    ParameterGroup, Precision, PretrainingSampler, Recompute, StepContext,
 };
 use tempfile::TempDir;
 

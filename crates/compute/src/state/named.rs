@@ -51,8 +51,8 @@ impl NamedTensor {
             return self;
         }
         let (name, read) = (self.name.clone(), self.read);
-        let read = Box::new(move || {
-            let rounded = read()?.convert_dtype(dtype);
+        let read = Box::new(move |rows| {
+            let rounded = read(rows)?.convert_dtype(dtype);
             if rounded.iter::<f32>().any(f32::is_infinite) {
                 return Err(Error::data(format!(
                     "{name} has a value that is too large for {dtype:?}"
