@@ -115,7 +115,7 @@ fn noise_is_new_in_each_epoch_and_fixed_in_validation() {
 fn the_noise_is_pinned() {
     let (level, masks) = MaskedDiffusion::noise(Seed::new(7).derive("noise").at(4));
     let masked = Vec::from_iter(masks.take(8).map(u8::from));
-    assert_eq!((level as f32, masked), (0.0, vec![]));
+    assert_eq!((level as f32, masked), (0.37137327, vec![0, 0, 0, 1, 0, 1, 0, 1]));
 }
 
 #[test]
