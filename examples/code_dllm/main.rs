@@ -20,7 +20,7 @@ use emberloom::mock::MockDataset;
 use emberloom::prelude::*;
 use emberloom::{
     EndPadded, ExportFormat, HfModel, Limited, OpenDllm, Outcome, Prediction, Settings,
-    TokenSample, find_source_code,
+    TokenSample, find_source_code, peak_memory,
 };
 
 use crate::exit::say;
@@ -180,5 +180,7 @@ fn train(
     if let Some(validation) = validation {
         learner = learner.validation(validation);
     }
-    learner.run(&flags.out)
+    let outcome = learner.run(&flags.out)?;
+    peak_memory().inspect(|bytes| say!("peak memory {} MB", bytes >> 20));
+    Ok(outcome)
 }

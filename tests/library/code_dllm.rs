@@ -7,15 +7,11 @@ use emberloom::prelude::*;
 use emberloom::{Prediction, Seed};
 use serde_json::{Value, json};
 
-use crate::example::{Workspace, example, finish};
+use crate::example::{Workspace, printed};
 use crate::support::*;
 
 const SMALL: &str = "--layers 1 --width 16 --heads 2 --vocab-size 300";
 const SHORT: &str = "--tokens-per-step 512 --max-length 64";
-
-fn printed(workspace: &Workspace, name: &str, flags: &str, code: i32) -> String {
-    finish(workspace.program(example(name)).args(flags.split_whitespace()), code)
-}
 
 /// A workspace with a folder of `code`, of which one file has about `tokens` tokens, and a small
 /// causal model in `causal`.
@@ -118,4 +114,16 @@ fn chat_sft_teaches_a_base_model_to_chat_without_data() {
     assert!(validation[1] < validation[0]);
     let model = exported(&workspace, "run");
     assert!(model.tokenizer.chat_template().is_some() && model.stop_ids() == [0, 258]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn one_sample_of_16384_tokens_trains_in_under_a_gigabyte() {
+    let workspace = Workspace::new();
+    fs::write(workspace.path("lengths.csv"), "16384").unwrap();
+    let mock = r#"--mock {"mode":"file","path":"lengths.csv"} --layers 2 --width 128"#;
+    let flags = format!("{mock} --max-length 16384 --tokens-per-step 16384 --steps 1 --out run");
+    let output = printed(&workspace, "code_dllm", &flags, 0);
+    assert_eq!(series(&workspace.path("run"), "tokens"), [16384.0]);
+    assert!(crate::example::peak_memory(&output) < 950, "{output}");
 }

@@ -67,6 +67,18 @@ pub(crate) fn example(name: &str) -> PathBuf {
     path.with_extension(env::consts::EXE_EXTENSION)
 }
 
+/// The megabytes that an example has printed.
+#[cfg(target_os = "linux")]
+pub(crate) fn peak_memory(output: &str) -> u32 {
+    output.split_once("peak memory ").unwrap().1.split_once(' ').unwrap().0.parse().unwrap()
+}
+
+/// Runs an example, checks the exit code, and returns all that was printed.
+#[track_caller]
+pub(crate) fn printed(workspace: &Workspace, name: &str, flags: &str, code: i32) -> String {
+    finish(workspace.program(example(name)).args(flags.split_whitespace()), code)
+}
+
 /// Checks the exit code, and returns all that was printed.
 #[track_caller]
 pub(crate) fn finish(command: &mut Command, code: i32) -> String {

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::example::{Workspace, example, finish};
+use crate::example::{Workspace, example};
 
 /// The JSON lines on stdout.
 fn lines(workspace: &Workspace, arguments: &str) -> Vec<Value> {
@@ -19,7 +19,7 @@ fn lines(workspace: &Workspace, arguments: &str) -> Vec<Value> {
 }
 
 fn printed(workspace: &Workspace, arguments: &str, code: i32) -> String {
-    finish(workspace.program(example("inspect")).args(arguments.split(' ')), code)
+    crate::example::printed(workspace, "inspect", arguments, code)
 }
 
 fn with_files() -> Workspace {

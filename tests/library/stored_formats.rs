@@ -6,11 +6,22 @@ use std::path::{Path, PathBuf};
 use emberloom::TokenStore;
 use emberloom::prelude::*;
 
-use crate::example::{Workspace, finish};
+use crate::example::{Workspace, finish, printed};
 use crate::support::*;
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+/// A workspace whose `run` has this checkpoint of step 3.
+fn with_checkpoint(name: &str) -> Workspace {
+    let workspace = Workspace::new();
+    let checkpoint = workspace.path("run/checkpoints/step-00000003");
+    fs::create_dir_all(&checkpoint).unwrap();
+    for file in fs::read_dir(fixture(name)).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), checkpoint.join(file.file_name())).unwrap();
+    }
+    workspace
 }
 
 #[test]
@@ -22,17 +33,25 @@ fn a_version_1_token_store_opens() {
 
 #[test]
 fn a_version_1_checkpoint_resumes() {
-    let workspace = Workspace::new();
-    let checkpoint = workspace.path("run/checkpoints/step-00000003");
-    fs::create_dir_all(&checkpoint).unwrap();
-    for file in fs::read_dir(fixture("v1/step-00000003")).unwrap().map(Result::unwrap) {
-        fs::copy(file.path(), checkpoint.join(file.file_name())).unwrap();
-    }
+    let workspace = with_checkpoint("v1/step-00000003");
     let [unbroken, resumed] = ["unbroken", "run"].map(|out| {
         let mut command = workspace
             .command("--layers 1 --width 4 --heads 1 --tokens-per-step 16 --steps 6 --lr 0.05");
         command.args(["--samples", "0", "--out", out, "--data"]).arg(fixture("v1/molecules.smi"));
         assert!(!finish(&mut command, 0).contains("changed"));
+        series(&workspace.path(out), "loss")
+    });
+    assert_near(&resumed, &unbroken[3..], 1e-4);
+}
+
+#[test]
+fn so_does_one_of_a_diffusion_model() {
+    let workspace = with_checkpoint("v1/diffusion-step-00000003");
+    fs::copy(fixture("v1/molecules.smi"), workspace.path("text.txt")).unwrap();
+    let [unbroken, resumed] = ["unbroken", "run"].map(|out| {
+        let sizes = "--layers 1 --width 4 --heads 2 --vocab-size 262 --tokens-per-step 16";
+        let flags = format!("--data text.txt {sizes} --steps 6 --lr 0.05 --samples 0 --out {out}");
+        assert!(!printed(&workspace, "code_dllm", &flags, 0).contains("changed"));
         series(&workspace.path(out), "loss")
     });
     assert_near(&resumed, &unbroken[3..], 1e-4);

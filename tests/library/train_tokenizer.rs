@@ -5,10 +5,10 @@ use std::fs;
 use emberloom::Seed;
 use emberloom::prelude::*;
 
-use crate::example::{Workspace, example, finish};
+use crate::example::{self, Workspace};
 
 fn printed(workspace: &Workspace, flags: &str, code: i32) -> String {
-    finish(workspace.program(example("train_tokenizer")).args(flags.split(' ')), code)
+    example::printed(workspace, "train_tokenizer", flags, code)
 }
 
 #[test]
@@ -55,8 +55,7 @@ fn one_line_of_50_mb_and_ever_new_words_stay_within_the_budget() {
     for (file, budget, note) in [("line.txt", 128, "were cut"), ("words.txt", 64, "did not fit")] {
         let flags = format!("--data {file} --memory-mb {budget} --kind sentencepiece");
         let output = printed(&workspace, &format!("{flags} --vocab-size 2000 --out new.json"), 0);
-        let peak = output.split_once("peak memory ").unwrap().1.split_once(' ').unwrap().0;
-        assert!(peak.parse::<u32>().unwrap() <= budget && output.contains(note), "{output}");
+        assert!(example::peak_memory(&output) <= budget && output.contains(note), "{output}");
     }
     let flags = "--data line.txt --memory-mb 52 --vocab-size 300 --out new.json";
     assert!(printed(&workspace, flags, 0).contains("over the budget. A record is held whole"));
