@@ -2,6 +2,8 @@
 
 #[path = "common/exit.rs"]
 mod exit;
+#[path = "common/initial.rs"]
+mod initial;
 #[path = "common/training.rs"]
 mod training;
 
@@ -64,9 +66,9 @@ fn main() -> ExitCode {
 }
 
 fn fine_tune(flags: &Flags) -> Result<()> {
-    let mut pretrained =
-        Pretrained::load(&flags.init, &flags.training.device.open()?)?.for_chat()?;
-    let max_length = flags.max_length.unwrap_or(pretrained.model.max_length().min(2048));
+    let device = flags.training.device.open()?;
+    let mut pretrained = initial::load(&flags.init, &flags.out, &device)?.for_chat()?;
+    let max_length = initial::max_length(flags.max_length, 2048, &pretrained.model)?;
     let chats = Limited::truncate(chats(flags, &pretrained.tokenizer, max_length)?, max_length)?;
     say!("{}", chats.summary());
     let held_out = chats.len().div_ceil(20).min(200).min(chats.len() - 1);
@@ -83,6 +85,7 @@ fn fine_tune(flags: &Flags) -> Result<()> {
         (flags.training.loader(train, &defaults), flags.training.settings(&defaults));
     let mut learner = Learner::new(pretrained.model, CausalLm, loader, settings)
         .notes(Settings::new().with("chat_sft", flags))
+        .fixed(Settings::new().with("max_length", max_length))
         .callback(Progress::new())
         .callback(StopOnSignal::install()?);
     if !validation.is_empty() {

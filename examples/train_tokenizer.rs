@@ -28,7 +28,7 @@ struct Flags {
     /// The number of tokens, special ones included
     #[arg(long, value_name = "N")]
     vocab_size: usize,
-    /// byte_level, sentencepiece or smiles
+    /// byte_level, qwen2, sentencepiece or smiles
     #[arg(long, value_name = "NAME", default_value_t)]
     kind: BpeKind,
     /// Learn a new vocabulary for this tokenizer: its file, its folder, or a model on the Hub

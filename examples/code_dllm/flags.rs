@@ -27,11 +27,11 @@ pub(crate) struct Flags {
     /// Start from this GPT-2, Llama or Qwen2, with its tokenizer
     #[arg(long, value_name = "FOLDER_OR_HUB_ID", conflicts_with = "Shape")]
     pub(crate) init: Option<PathBuf>,
-    /// The most tokens in a sample; longer documents are split [default: 1024]
+    /// The most tokens in a sample; longer documents are split [default: 1024, or the model's maximum]
     #[arg(long, value_name = "N")]
     pub(crate) max_length: Option<usize>,
-    /// For chats: truncate them, and pad them with trained end tokens to a multiple of this
-    #[arg(long, value_name = "N")]
+    /// Pad chats with trained end tokens to a multiple of this
+    #[arg(long, value_name = "N", requires = "data", conflicts_with = "mock")]
     pub(crate) pad_answers: Option<usize>,
     /// Take the optimizer and the defaults of the loss, the shift, the schedule and the sizes from this
     #[arg(long, value_enum)]
@@ -89,7 +89,7 @@ pub(crate) struct Writing {
     #[arg(long, value_name = "NAME", default_value = "p2")]
     pub(crate) algorithm: UnmaskingOrder,
     /// 0 always takes the likeliest token
-    #[arg(long, value_name = "X", default_value_t = 0.8)]
+    #[arg(long, value_name = "X", default_value_t = 0.8, value_parser = temperature)]
     pub(crate) temperature: f64,
 }
 
@@ -111,7 +111,12 @@ impl Flags {
         })
     }
 
-    pub(crate) fn max_length(&self) -> usize {
-        self.max_length.or(self.recipe.and(Some(OpenDllm::MAX_LENGTH))).unwrap_or(1024)
+    pub(crate) fn default_max_length(&self) -> usize {
+        if self.recipe.is_some() { OpenDllm::MAX_LENGTH } else { 1024 }
     }
+}
+
+/// It is needed only after training, which is too late to refuse it.
+fn temperature(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|it| (0.0..f64::INFINITY).contains(it)).ok_or("it must be 0 or more")
 }

@@ -3,6 +3,8 @@
 #[path = "../common/exit.rs"]
 mod exit;
 mod flags;
+#[path = "../common/initial.rs"]
+mod initial;
 #[path = "../common/reveal.rs"]
 mod reveal;
 #[path = "../common/training.rs"]
@@ -33,7 +35,7 @@ fn main() -> ExitCode {
     let flags = Flags::parse();
     exit::run(|| {
         let device = flags.training.device.open()?;
-        let initial = flags.init.as_ref().map(|model| load(model, &device)).transpose()?;
+        let initial = flags.init.as_ref().map(|model| load(&flags, model, &device)).transpose()?;
         match &flags.mock {
             Some(config) => train_on_mock(&flags, &device, initial, config),
             None => train_on_code(&flags, &device, initial),
@@ -54,7 +56,7 @@ fn train_on_code(flags: &Flags, device: &Device, initial: Option<Pretrained>) ->
     let mut pretrained = match initial {
         Some(initial) => initial,
         None => {
-            let trainer = BpeTrainer::new(BpeKind::ByteLevel, flags.shape.vocab_size);
+            let trainer = BpeTrainer::new(BpeKind::Qwen2, flags.shape.vocab_size);
             let tokenizer = trainer
                 .special_tokens([OpenDllm::MASK])
                 .show_progress()
@@ -63,6 +65,12 @@ fn train_on_code(flags: &Flags, device: &Device, initial: Option<Pretrained>) ->
             Pretrained::new(new_model(flags, device)?, tokenizer)?
         }
     };
+    let is_chat = files.describe().next().transpose()?.is_some_and(|it| it.chat_schema().is_some());
+    if is_chat {
+        pretrained = pretrained.for_chat()?;
+    } else if let Some(multiple) = flags.pad_answers {
+        return Err(Error::setting("--pad-answers", multiple, "the data are not chats"));
+    }
     let documents = cache.store_records(&files, &pretrained.tokenizer)?;
     say!(
         "{} documents with {} tokens; skipped {}",
@@ -72,7 +80,16 @@ fn train_on_code(flags: &Flags, device: &Device, initial: Option<Pretrained>) ->
     );
 
     let Split { train: kept, validation, .. } = Split::share(documents, 0.05, flags.training.seed)?;
-    let cut = |name, documents| cut(flags, name, documents, pretrained.tokenizer.end_id());
+    let max_length = max_length(flags, &pretrained.model)?;
+    let cut = |name: &str, documents| -> Result<Samples> {
+        let limit = if is_chat { Limited::truncate } else { Limited::split };
+        let samples = limit(documents, max_length)?;
+        say!("{name}: {}", samples.summary());
+        Ok(match flags.pad_answers.zip(pretrained.tokenizer.end_id()) {
+            Some((multiple, end)) => Box::new(EndPadded::new(samples, end, multiple, max_length)?),
+            None => Box::new(samples),
+        })
+    };
     let samples = cut("training", kept)?;
     let validation = (!validation.is_empty()).then(|| cut("validation", validation)).transpose()?;
     let mask_id = pretrained.mask_id()?;
@@ -93,21 +110,26 @@ fn train_on_mock(
     initial: Option<Pretrained>,
     config: &str,
 ) -> Result<()> {
-    let (mask_id, model) = match initial {
-        Some(initial) => (initial.mask_id()?, initial.model),
+    let (mask_id, model) = match &initial {
+        Some(initial) => (initial.mask_id()?, initial.model.clone()),
         None => (flags.shape.vocab_size.saturating_sub(1) as u32, new_model(flags, device)?),
     };
-    let mock = MockDataset::new(&config.parse()?, flags.max_length(), 0, flags.training.seed)?;
-    let mock = Limited::truncate(mock.vocabulary(mask_id as usize)?, flags.max_length())?;
+    let max_length = max_length(flags, &model)?;
+    let mock = MockDataset::new(&config.parse()?, max_length, 0, flags.training.seed)?;
+    let mock = Limited::truncate(mock.vocabulary(mask_id as usize)?, max_length)?;
     let held_out = (mock.len() / 20).min(16);
     let Split { train: kept, validation, .. } = Split::new(mock, held_out, flags.training.seed)?;
     let validation = (held_out > 0).then(|| Box::new(validation) as Samples);
-    let outcome = train(flags, model, mask_id, Box::new(kept), validation)?;
-    outcome.model.export(flags.out.join("model"), &ExportFormat::new())
+    let model = train(flags, model, mask_id, Box::new(kept), validation)?.model;
+    let Some(mut pretrained) = initial else {
+        return model.export(flags.out.join("model"), &ExportFormat::new());
+    };
+    pretrained.model = model;
+    pretrained.export(flags.out.join("model"))
 }
 
-fn load(model: &Path, device: &Device) -> Result<Pretrained> {
-    let loaded = Pretrained::load(model, device)?;
+fn load(flags: &Flags, model: &Path, device: &Device) -> Result<Pretrained> {
+    let loaded = initial::load(model, &flags.out, device)?;
     match loaded.tokenizer.mask_id() {
         Some(_) => Ok(loaded),
         None => loaded.with_special_token("mask_token", OpenDllm::MASK),
@@ -117,29 +139,15 @@ fn load(model: &Path, device: &Device) -> Result<Pretrained> {
 fn new_model(flags: &Flags, device: &Device) -> Result<HfModel> {
     let Shape { vocab_size, layers, width, heads } = flags.shape;
     let key_value_heads = (1..=heads / 2).rfind(|&half| heads.is_multiple_of(half)).unwrap_or(1);
-    let config = LlamaConfig::qwen2(vocab_size, flags.max_length()).layers(layers).width(width);
+    let max_length = flags.max_length.unwrap_or(flags.default_max_length());
+    let config = LlamaConfig::qwen2(vocab_size, max_length).layers(layers).width(width);
     let config =
         config.heads(heads).key_value_heads(key_value_heads).prediction(Prediction::Masked);
     Ok(config.init(flags.training.seed, device)?.into())
 }
 
-/// Cuts documents into samples.
-fn cut(
-    flags: &Flags,
-    name: &str,
-    documents: impl Dataset<Item = TokenSample> + 'static,
-    end_id: Option<u32>,
-) -> Result<Samples> {
-    let (max_length, padding) = (flags.max_length(), flags.pad_answers.zip(end_id));
-    let limit = if padding.is_some() { Limited::truncate } else { Limited::split };
-    let samples = limit(documents, max_length)?;
-    say!("{name}: {}", samples.summary());
-    Ok(match padding {
-        Some((multiple, end_id)) => {
-            Box::new(EndPadded::new(samples, end_id, multiple, max_length)?)
-        }
-        None => Box::new(samples),
-    })
+fn max_length(flags: &Flags, model: &HfModel) -> Result<usize> {
+    initial::max_length(flags.max_length, flags.default_max_length(), model)
 }
 
 fn train(
@@ -170,11 +178,13 @@ fn train(
     let model =
         model.predicting(if shift { Prediction::MaskedShifted } else { Prediction::Masked });
 
+    let fixed = Settings::new().with("max_length", max_length(flags, &model)?);
     let loader = flags.training.loader(samples, &defaults);
     let loader = loader.warm_up(OpenDllm::FIRST_STEP_TOKENS, flags.batch_warmup_steps);
     let mut learner = Learner::new(model, objective, loader, flags.training.settings(&defaults))
         .optimizer(optimizer)
         .notes(Settings::new().with("code_dllm", flags))
+        .fixed(fixed.with("pad_answers", flags.pad_answers))
         .callback(Progress::new())
         .callback(StopOnSignal::install()?);
     if let Some(validation) = validation {

@@ -36,7 +36,7 @@ pub(crate) fn complete(flags: &Flags, model: &Pretrained, problems: &[Problem]) 
 }
 
 fn fill(flags: &Flags, model: &Pretrained, prompts: &[(&str, &str)]) -> Result<Vec<String>> {
-    let (tokenizer, max_length) = (&model.tokenizer, flags.max_length());
+    let (tokenizer, max_length) = (&model.tokenizer, crate::max_length(flags, &model.model)?);
     let count = flags.writing.new_tokens.min(max_length / 2);
     let (mut all, mut trimmed) = (Vec::new(), 0);
     for (prefix, suffix) in prompts {

@@ -84,9 +84,29 @@ fn it_converts_a_causal_model_and_completes_problems() {
         lines.iter().all(|line| line["completion"].as_str().is_some_and(|it| !it.contains("<M>")))
     );
 
-    let too_long = printed(&workspace, "code_dllm", "--data code --init causal --out long", 1);
-    assert!(too_long.contains("maximum length is 128"), "{too_long}");
+    for (more, phrase) in [
+        ("--init causal --max-length 129 --out new", "reads at most 128 tokens"),
+        ("--init causal --pad-answers 8 --out new", "not chats"),
+        ("--init causal --max-length 32 --out run", "max_length was 64 and is now 32"),
+        ("--init run/model --out run", "would replace it"),
+    ] {
+        let refusal = printed(&workspace, "code_dllm", &format!("--data code {more}"), 1);
+        assert!(refusal.contains(phrase), "{refusal}");
+    }
+    printed(&workspace, "code_dllm", "--temperature=-1", 2);
     printed(&workspace, "code_dllm", "--init causal --width 32", 2);
+}
+
+#[test]
+fn on_chats_it_pads_the_answers_and_exports_the_template() {
+    let workspace = with_code(9);
+    fs::write(workspace.path("chat.jsonl"), json!({"prompt": "q", "response": "a"}).to_string())
+        .unwrap();
+    let flags = "--data chat.jsonl --init causal --pad-answers 48 --samples 1 --out run";
+    printed(&workspace, "code_dllm", flags, 0);
+    assert_eq!(series(&workspace.path("run"), "tokens"), [48.0]);
+    let model = exported(&workspace, "run");
+    assert!(model.tokenizer.chat_template().is_some() && model.stop_ids() == [0, 259]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use emberloom::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::example::{Workspace, example, finish};
+use crate::example::{Workspace, example, finish, printed};
 use crate::support::*;
 
 const STEPS: usize = 5;
@@ -69,6 +69,22 @@ fn real_models_give_the_same_logits_and_text_before_and_after_an_export() -> Res
     let answers = ask(jobs.clone());
     answers.iter().zip(&jobs).for_each(|(answer, job)| assert_below(answer, "gap", 1e-3, job));
     assert_eq!([&answers[0]["text"], &answers[2]["text"]], [&texts[0], &texts[1]]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs EMBERLOOM_PYTHON, with torch and transformers"]
+fn a_new_diffusion_model_gets_our_ids_and_logits_from_its_text() -> Result<()> {
+    const TEXT: &str = "def f(self):\n    return self.x + 100  # it's e\u{301}\n\n<M>";
+    let workspace = Workspace::new();
+    fs::write(workspace.path("code.py"), TEXT.repeat(9))?;
+    printed(&workspace, "code_dllm", "--data code.py --vocab-size 300 --samples 0 --out run", 0);
+    let folder = workspace.path("run/model");
+    let ours = Pretrained::load(&folder, &Device::flex())?;
+    let rows = [ours.tokenizer.parse_special_tokens(true).encode_prompt(TEXT)?];
+    let mut job = logits_job(&ours.model, &rows, &folder, &workspace.path("logits"));
+    job["spelled"] = TEXT.into();
+    assert_below(&ask(vec![job.clone()])[0], "gap", 1e-4, &job);
     Ok(())
 }
 

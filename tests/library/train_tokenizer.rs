@@ -34,7 +34,11 @@ fn a_mistake_is_named_and_nothing_is_written() {
         ("--data molecules.smi --vocab-size 9", 1, "the vocabulary size is 9"),
         ("--data missing.txt --vocab-size 300 --memory-mb 8", 1, "needs at least"),
         ("--data molecules.smi --vocab-size 300 --like missing.json", 1, "no missing.json"),
-        ("--data molecules.smi --vocab-size 300 --kind words", 2, "byte_level, sentencepiece"),
+        (
+            "--data molecules.smi --vocab-size 300 --kind words",
+            2,
+            "byte_level, qwen2, sentencepiece",
+        ),
     ] {
         let output = printed(&workspace, &format!("{flags} --out new.json"), code);
         assert!(output.contains(phrase) && !workspace.path("new.json").exists(), "{output}");

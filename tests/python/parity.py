@@ -54,6 +54,11 @@ def make(job):
     for parameter in model.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)
     model.save_pretrained(job["folder"], max_shard_size="10KB")
+    if job["name"] == "llama":
+        path = Path(job["folder"]) / "config.json"
+        outer = {"original_max_position_embeddings": 30}
+        path.write_text(json.dumps(json.loads(path.read_text()) | outer))
+        model = load(job["folder"])
     ids = model.generate(torch.tensor([job["prompt"]]), do_sample=False, max_new_tokens=20)
     return {"greedy": ids[0, len(job["prompt"]) :].tolist()}
 

@@ -33,13 +33,15 @@ impl Description {
         data: &LoaderDescription,
         validation: Option<LoaderDescription>,
         notes: Settings,
+        programs_own: Option<Settings>,
     ) -> Self {
         let fixed = Settings::new()
             .with("model", trainee.objective.settings(trainee.model()))
             .with("untrained", &trainee.parameters.untrained)
             .with("optimizer", trainee.optimizer.name())
             .with("seed", data.seed.to_string())
-            .with("data", &data.data);
+            .with("data", &data.data)
+            .with("fixed", programs_own);
         let adjustable = Settings::new()
             .with("length", settings.length)
             .with("step_size", data.step)

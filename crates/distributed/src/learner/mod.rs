@@ -31,6 +31,7 @@ pub struct Learner<'a, M, O, D: Dataset, C> {
     communicator: Box<dyn Communicator + 'a>,
     callbacks: Callbacks<'a>,
     notes: Settings,
+    fixed: Option<Settings>,
 }
 
 type ValidationLoader<D, C> = Loader<Box<dyn Dataset<Item = <D as Dataset>::Item>>, C>;
@@ -57,6 +58,7 @@ where
             communicator: Box::new(SingleProcess),
             callbacks: Callbacks::default(),
             notes: Settings::new(),
+            fixed: None,
         }
     }
 
@@ -89,6 +91,13 @@ where
     #[must_use]
     pub fn notes(self, notes: Settings) -> Self {
         Self { notes, ..self }
+    }
+
+    /// Records settings of the program's that a resume must not change, so that they are refused by
+    /// their names, and not only by the data's fingerprint.
+    #[must_use]
+    pub fn fixed(self, settings: Settings) -> Self {
+        Self { fixed: Some(settings), ..self }
     }
 
     /// Starts the run in `folder`, or resumes the one that is there.

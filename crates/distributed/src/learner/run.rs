@@ -52,6 +52,7 @@ where
             communicator,
             mut callbacks,
             notes,
+            fixed,
         } = learner;
         let settings = settings.resolve()?;
         let max_length = objective.max_length(&model);
@@ -68,6 +69,7 @@ where
             &data,
             validation.as_ref().map(Loader::describe),
             notes,
+            fixed,
         );
 
         let folder = RunFolder::lock(path)?;

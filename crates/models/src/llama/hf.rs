@@ -93,6 +93,9 @@ fn rope(fields: &Fields) -> Result<(f64, Option<RopeScaling>)> {
             return Ok((base, None));
         };
         all.retain(|key, _| !["type", "rope_theta", "partial_rotary_factor"].contains(&&**key));
+        // Transformers lets the outer one win.
+        let length = "original_max_position_embeddings";
+        all.extend(fields.get(length)?.filter(|_| kind == "llama3").map(|it| (length.into(), it)));
         all.insert("rope_type".into(), kind.into());
         Ok((base, Some(serde_json::from_value(all.into()).map_err(Error::data)?)))
     };

@@ -20,6 +20,9 @@ pub enum BpeKind {
     /// Bytes, within the words of GPT-2's pattern. Texts end with `<|endoftext|>`.
     #[default]
     ByteLevel,
+    /// Bytes, with the normalizer (NFC) and the pattern of Qwen2. Transformers splits text in that
+    /// way for every Qwen2 model, whatever its `tokenizer.json` says.
+    Qwen2,
     /// Characters, with `▁` for a space and bytes for what the alphabet lacks. Texts start with
     /// `<s>` and end with `</s>`.
     #[serde(rename = "sentencepiece")]
@@ -33,7 +36,7 @@ impl FromStr for BpeKind {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let kinds = [Self::ByteLevel, Self::SentencePiece, Self::Smiles];
+        let kinds = [Self::ByteLevel, Self::Qwen2, Self::SentencePiece, Self::Smiles];
         choose("the kind of tokenizer", &name.replace('-', "_"), kinds)
     }
 }
@@ -42,6 +45,7 @@ impl fmt::Display for BpeKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::ByteLevel => "byte_level",
+            Self::Qwen2 => "qwen2",
             Self::SentencePiece => "sentencepiece",
             Self::Smiles => "smiles",
         })
@@ -52,6 +56,7 @@ impl From<BpeKind> for Blueprint {
     fn from(kind: BpeKind) -> Self {
         match kind {
             BpeKind::ByteLevel => byte_level(),
+            BpeKind::Qwen2 => qwen2(),
             BpeKind::SentencePiece => sentencepiece(),
             BpeKind::Smiles => smiles(),
         }
@@ -62,6 +67,17 @@ fn byte_level() -> Blueprint {
     let stage = json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true});
     let stages = Stages { pre_tokenizer: stage.clone(), decoder: stage, ..Stages::default() };
     blueprint(Symbols::Bytes, stages, &[("eos_token", "<|endoftext|>")])
+}
+
+fn qwen2() -> Blueprint {
+    const PATTERN: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+    let mut blueprint = byte_level();
+    let split = json!({"type": "Split", "pattern": {"Regex": PATTERN}, "behavior": "Isolated", "invert": false});
+    let mut bytes = blueprint.stages.pre_tokenizer.take();
+    bytes["use_regex"] = false.into();
+    blueprint.stages.normalizer = json!({"type": "NFC"});
+    blueprint.stages.pre_tokenizer = json!({"type": "Sequence", "pretokenizers": [split, bytes]});
+    blueprint
 }
 
 /// Unlike Llama 2's, it puts no space before a text and escapes a `▁` that the text itself has,
