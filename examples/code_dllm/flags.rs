@@ -9,7 +9,8 @@ use crate::training::Training;
 /// Trains a masked diffusion model on code. Run the same command again to resume.
 ///
 /// With --data it trains for one epoch. Without, it trains for two minutes on code that it finds on
-/// this machine. A step has 4096 tokens, and the peak learning rate is 1e-3, or 3e-4 with --init.
+/// this machine. A step has 4096 tokens. The peak learning rate is 0.4 over the width and at most
+/// 3e-3, or 3e-4 with --init.
 #[derive(Parser, Serialize)]
 pub(crate) struct Flags {
     /// Source files, folders of them, tables of text or chats, or data sets on the Hub

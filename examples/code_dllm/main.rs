@@ -168,7 +168,9 @@ fn train(
             (defaults, recipe.objective(mask_id), recipe.optimizer())
         }
         None => {
-            let schedule = Schedule::new(if flags.init.is_some() { 3e-4 } else { 1e-3 });
+            // The rate that suits Adam falls as the width grows.
+            let new_rate = (0.4 / flags.shape.width as f64).min(3e-3);
+            let schedule = Schedule::new(if flags.init.is_some() { 3e-4 } else { new_rate });
             let defaults = Defaults { schedule, ..Defaults::new(!flags.data.is_empty()) };
             (defaults, MaskedDiffusion::new(mask_id), AdamW::new())
         }
