@@ -13,7 +13,6 @@ use crate::{Gpt2, LanguageModel, Llama, Pass, Prediction, checks};
 /// Any model that can be loaded from Hugging Face's format, and written to it.
 #[derive(Module, Debug)]
 #[non_exhaustive]
-#[expect(clippy::large_enum_variant, reason = "a program has one")]
 pub enum HfModel {
     /// `model_type` is `gpt2`.
     Gpt2(Gpt2),
