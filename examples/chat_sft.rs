@@ -77,7 +77,9 @@ fn fine_tune(flags: &Flags) -> Result<()> {
 
     let prompts =
         if validation.is_empty() { prompts(flags, &train)? } else { prompts(flags, &validation)? };
-    answer(&pretrained, &prompts, "before")?;
+    if exit::is_first() {
+        answer(&pretrained, &prompts, "before")?;
+    }
 
     let defaults =
         Defaults { schedule: Schedule::new(1e-4), tokens_per_step: 2048, ..Defaults::new(true) };
@@ -92,6 +94,9 @@ fn fine_tune(flags: &Flags) -> Result<()> {
         learner = learner.validation(validation);
     }
     let outcome = learner.run(&flags.out)?;
+    if !exit::is_first() {
+        return Ok(());
+    }
     pretrained.model = outcome.model;
     pretrained.export(flags.out.join("model"))?;
     say!("exported the model to {}", flags.out.join("model").display());

@@ -99,6 +99,9 @@ fn train_on_molecules(flags: &Flags, device: &Device) -> Result<()> {
         tokenizer.pad_id(),
     );
     let (outcome, trained_on) = train(flags, device, config, molecules)?;
+    if !exit::is_first() {
+        return Ok(());
+    }
     tokenizer.save(flags.out.join("model"))?;
     if outcome.finished && flags.samples > 0 {
         sample(flags, &outcome.model, &tokenizer, &trained_on)?;
@@ -151,7 +154,9 @@ where
     let outcome = learner.run(&flags.out)?;
 
     let export = flags.out.join("model");
-    outcome.model.export(&export)?;
+    if exit::is_first() {
+        outcome.model.export(&export)?;
+    }
     say!("exported the model to {}", export.display());
     Ok((outcome, train))
 }

@@ -94,6 +94,9 @@ fn train_on_code(flags: &Flags, device: &Device, initial: Option<Pretrained>) ->
     let validation = (!validation.is_empty()).then(|| cut("validation", validation)).transpose()?;
     let mask_id = pretrained.mask_id()?;
     let outcome = train(flags, pretrained.model, mask_id, samples, validation)?;
+    if !exit::is_first() {
+        return Ok(());
+    }
     pretrained.model = outcome.model;
     pretrained.export(flags.out.join("model"))?;
     say!("exported the model to {}", flags.out.join("model").display());
@@ -121,6 +124,9 @@ fn train_on_mock(
     let Split { train: kept, validation, .. } = Split::new(mock, held_out, flags.training.seed)?;
     let validation = (held_out > 0).then(|| Box::new(validation) as Samples);
     let model = train(flags, model, mask_id, Box::new(kept), validation)?.model;
+    if !exit::is_first() {
+        return Ok(());
+    }
     let Some(mut pretrained) = initial else {
         return model.export(flags.out.join("model"), &ExportFormat::new());
     };

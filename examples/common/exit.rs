@@ -1,35 +1,43 @@
 //! How an example reports, and how it ends.
 
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use emberloom::Result;
+use emberloom::{Result, World};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-/// `eprintln!`, but a closed stderr is no reason to lose a run's results.
+/// Whether this is the rank that prints, exports and samples.
+pub(crate) fn is_first() -> bool {
+    World::join().is_ok_and(|world| world.is_first())
+}
+
+/// `eprintln!` on rank 0, but a closed stderr is no reason to lose a run's results.
 macro_rules! say {
     ($($text:tt)*) => {{
         use std::io::Write as _;
-        drop(writeln!(std::io::stderr(), $($text)*))
+        if crate::exit::is_first() {
+            drop(writeln!(std::io::stderr(), $($text)*));
+        }
     }};
 }
 pub(crate) use say;
 
 /// Runs an example with the library's warnings shown, and prints its error if it fails.
 pub(crate) fn run(example: impl FnOnce() -> Result<()>) -> ExitCode {
+    let world = World::join();
     // `Progress` shows the learner's own.
     let warnings = Targets::new()
-        .with_target("emberloom", LevelFilter::WARN)
+        .with_target("emberloom", if is_first() { LevelFilter::WARN } else { LevelFilter::OFF })
         .with_target("emberloom_distributed::callback", LevelFilter::OFF);
     let lines =
         tracing_subscriber::fmt::layer().without_time().with_target(false).with_writer(io::stderr);
     tracing_subscriber::registry().with(lines.with_filter(warnings)).init();
-    match example() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            say!("error: {error}");
-            ExitCode::FAILURE
-        }
+    let Err(error) = world.and_then(|world| world.agree(example())) else {
+        return ExitCode::SUCCESS;
+    };
+    if World::join().map_or(true, |world| world.should_report(&error)) {
+        drop(writeln!(io::stderr(), "error: {error}"));
     }
+    ExitCode::FAILURE
 }

@@ -1,6 +1,7 @@
 //! The library as a user sees it. It is one binary, since each one takes a while to link.
 
 mod code_dllm;
+mod communicator;
 mod diffusion;
 mod example;
 mod generation;
@@ -12,12 +13,16 @@ mod layouts;
 mod learner;
 mod llama;
 mod loader;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod parity;
+mod ranks;
 mod real_data;
 mod resume;
 mod smiles_files;
 mod stored_formats;
 mod support;
+mod threads;
 mod token_store;
 mod train_tokenizer;
 mod transformers;

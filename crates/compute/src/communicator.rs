@@ -1,21 +1,56 @@
 use burn::Tensor;
+use burn::tensor::TensorData;
 use emberloom_core::Result;
+
+use crate::read_floats;
+
+/// Small tensors are summed together up to so many values, since each call waits for all ranks.
+const BUCKET_VALUES: usize = 1 << 22;
 
 /// The processes that share a run.
 ///
-/// Every rank makes the same calls in the same order, and gets the same bits back.
-pub trait Communicator: Send {
+/// Every rank makes the same calls in the same order, and gets the same bits back. If a rank has
+/// gone, a call fails and does not wait for ever.
+pub trait Communicator: Send + Sync {
     /// This process's number, from 0.
     fn rank(&self) -> usize;
 
     /// The number of processes.
     fn world_size(&self) -> usize;
 
-    /// Replaces each value with its sum over all ranks.
-    fn sum(&self, values: &mut [f64]) -> Result<()>;
+    /// The `message` of each rank, in their order. The lengths may differ.
+    fn all_gather(&self, message: Vec<u8>) -> Result<Vec<Vec<u8>>>;
 
-    /// Replaces each tensor with its sum over all ranks.
-    fn sum_tensors(&self, tensors: &mut [Tensor<2>]) -> Result<()>;
+    /// Each value's sum over all ranks, which must give equally many.
+    fn sum(&self, values: Vec<f32>) -> Result<Vec<f32>>;
+
+    /// Each tensor's sum over all ranks, on its device and in its type.
+    ///
+    /// By default they go through [`sum`](Self::sum) in buckets, and so through host memory.
+    fn sum_tensors(&self, tensors: Vec<Tensor<2>>) -> Result<Vec<Tensor<2>>> {
+        if self.world_size() == 1 {
+            return Ok(tensors);
+        }
+        let mut sums = Vec::with_capacity(tensors.len());
+        let mut tensors = tensors.into_iter().peekable();
+        while tensors.peek().is_some() {
+            let (mut bucket, mut parts) = (Vec::new(), Vec::new());
+            while let Some(tensor) = tensors.next_if(|_| bucket.len() < BUCKET_VALUES) {
+                parts.push((tensor.dims(), tensor.device(), tensor.dtype()));
+                bucket.extend(read_floats(tensor)?);
+            }
+            let mut rest = &self.sum(bucket)?[..];
+            for (shape, device, dtype) in parts {
+                let values;
+                (values, rest) = rest.split_at(shape[0] * shape[1]);
+                sums.push(Tensor::from_data(
+                    TensorData::new(values.to_vec(), shape),
+                    (&device, dtype),
+                ));
+            }
+        }
+        Ok(sums)
+    }
 }
 
 /// A world of one, where each sum has a single term.
@@ -31,11 +66,11 @@ impl Communicator for SingleProcess {
         1
     }
 
-    fn sum(&self, _: &mut [f64]) -> Result<()> {
-        Ok(())
+    fn all_gather(&self, message: Vec<u8>) -> Result<Vec<Vec<u8>>> {
+        Ok(vec![message])
     }
 
-    fn sum_tensors(&self, _: &mut [Tensor<2>]) -> Result<()> {
-        Ok(())
+    fn sum(&self, values: Vec<f32>) -> Result<Vec<f32>> {
+        Ok(values)
     }
 }

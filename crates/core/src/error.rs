@@ -2,13 +2,16 @@ use std::fmt::{self, Display};
 use std::io;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 /// A result whose error is emberloom's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 type Source = Box<dyn std::error::Error + Send + Sync>;
 
 /// What went wrong, for programs that react to some failures.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// Reading or writing a file failed.
@@ -25,6 +28,8 @@ pub enum ErrorKind {
     Locked,
     /// Too many steps in a row had no usable gradient.
     Diverged,
+    /// Another rank has ended, is silent or is out of step.
+    Communication,
     /// Code that was handed to the library panicked.
     Panic,
     /// An error of the user's, passed through.
@@ -41,12 +46,13 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     cause: Option<Source>,
+    is_shared: bool,
 }
 
 impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), cause: None }
+        Self { kind, message: message.to_string(), cause: None, is_shared: false }
     }
 
     /// An error about the content of a file, a record or a sample.
@@ -72,13 +78,26 @@ impl Error {
     /// Wraps any other error, as in `.map_err(Error::other)` in a [`Dataset`](crate::Dataset).
     pub fn other(cause: impl Into<Source>) -> Self {
         let cause = cause.into();
-        Self { kind: ErrorKind::Other, message: cause.to_string(), cause: Some(cause) }
+        let wrapper = Self::new(ErrorKind::Other, &cause);
+        Self { cause: Some(cause), ..wrapper }
     }
 
     /// Puts the place of the failure in front of the message.
     #[must_use]
     pub fn context(self, place: impl Display) -> Self {
         Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    /// Marks it as one that every rank has.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn shared(self) -> Self {
+        Self { is_shared: true, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
     }
 
     /// What went wrong.
@@ -103,7 +122,7 @@ impl From<io::Error> for Error {
             _ => "",
         };
         let message = format!("{cause}{advice}");
-        Self { kind: ErrorKind::Io, message, cause: Some(cause.into()) }
+        Self { cause: Some(cause.into()), ..Self::new(ErrorKind::Io, message) }
     }
 }
 

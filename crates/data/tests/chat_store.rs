@@ -114,7 +114,7 @@ fn a_store_is_rebuilt_when_the_tokenizer_or_a_setting_changes() {
     let swapped = json.replace("\"a\":", "\0").replace("\"q\":", "\"a\":").replace('\0', "\"q\":");
     fs::write(&file, swapped).unwrap();
     assert_ne!(samples(&store(load())), samples(&first));
-    assert_eq!(fs::read_dir(cache.folder()).unwrap().count(), 6);
+    assert_eq!(fs::read_dir(cache.folder().join("locks")).unwrap().count(), 6);
 }
 
 proptest! {

@@ -11,6 +11,7 @@ mod report;
 mod run_folder;
 mod schedule;
 mod settings;
+mod world;
 
 pub use callback::{Callback, Control, Event, Progress, StopOnSignal};
 pub use learner::{Learner, Outcome};
@@ -18,3 +19,4 @@ pub use optimizer::{AdamW, Optimizer, Parameter, ParameterGroup, ParameterState,
 pub use report::{SkipReason, StepReport, ValidationReport};
 pub use schedule::{Decay, Schedule};
 pub use settings::{RunLength, RunSettings};
+pub use world::World;

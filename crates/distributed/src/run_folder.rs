@@ -45,10 +45,6 @@ impl RunFolder {
         Ok(Self { path: path.to_owned(), lock })
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
     pub(crate) fn checkpoints(&self) -> Checkpoints {
         Checkpoints::at(self.path.join("checkpoints"))
     }

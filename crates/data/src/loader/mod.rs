@@ -50,6 +50,8 @@ pub struct Loader<D, C> {
     seed: Seed,
     workers: usize,
     prefetch: usize,
+    rank: usize,
+    ranks: usize,
 }
 
 impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
@@ -66,6 +68,8 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
             seed: Seed::new(0),
             workers: 1,
             prefetch: 2,
+            rank: 0,
+            ranks: 1,
         }
     }
 
@@ -115,6 +119,13 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
         Self { prefetch, ..self }
     }
 
+    /// Loads only the share of each step that the scheduler gives to `rank` of so many `ranks`.
+    /// The learner sets it by itself.
+    #[must_use]
+    pub fn rank(self, rank: usize, ranks: usize) -> Self {
+        Self { rank, ranks, ..self }
+    }
+
     /// A loader with the same collator and sizes that reads each item of `dataset` once, in order.
     /// It has no warm-up.
     pub fn for_validation<V: Dataset<Item = D::Item>>(&self, dataset: V) -> Loader<V, C> {
@@ -129,6 +140,8 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
             seed: self.seed.derive("validation"),
             workers: self.workers,
             prefetch: self.prefetch,
+            rank: self.rank,
+            ranks: self.ranks,
         }
     }
 
@@ -171,6 +184,9 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
     fn check_settings(&self) -> Result<()> {
         if self.dataset.is_empty() {
             return Err(Error::data("the dataset is empty"));
+        }
+        if self.rank >= self.ranks {
+            return Err(Error::setting("the rank", self.rank, format!("there are {}", self.ranks)));
         }
         match self.budgets().find(|(_, budget)| budget.limit() == 0) {
             Some((name, budget)) => Err(Error::setting(name, budget, "it must be at least 1")),

@@ -13,9 +13,9 @@ use super::{Budget, Loader};
 pub struct LoadedStep<Batch> {
     /// The sampler positions that the step consumes. The next step starts at their end.
     pub positions: Range<u64>,
-    /// The number of real tokens, or 0 if neither the dataset nor the collator gives lengths.
+    /// The number of real tokens on this rank, or 0 if neither the dataset nor the collator gives lengths.
     pub tokens: u64,
-    /// The batches to run, one after another.
+    /// The batches to run, one after another. On one of several ranks, there may be none.
     pub micro_batches: Vec<MicroBatch<Batch>>,
 }
 
@@ -31,16 +31,22 @@ pub struct MicroBatch<Batch> {
 
 impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
     pub(super) fn load(&self, cut: Cut) -> Result<LoadedStep<C::Batch>> {
-        let budget = self.micro_batch.unwrap_or(Budget::Samples(cut.indices.len()));
+        // Several ranks are balanced by what the step is counted in.
+        let whole = if self.ranks > 1 { self.step } else { Budget::Samples(cut.indices.len()) };
+        let budget = self.micro_batch.unwrap_or(whole);
         let costs = cut.indices.iter().map(|&index| cost(&self.dataset, index, budget));
         let costs = costs.collect::<Result<Vec<_>>>()?;
-        let layout = Layout::new(1, budget.limit())?;
+        let layout = Layout::new(self.ranks, budget.limit())?;
         let plan = self.scheduler.schedule(&costs, &layout)?;
         plan.check(&costs, &layout)?;
+        if plan.micro_steps().flatten().any(|pack| pack.ranks().len() > 1) {
+            let problem = "a loader gives each sample to one rank; use dp_balanced";
+            return Err(Error::setting("the scheduler's plan", "context-parallel", problem));
+        }
 
         let mut step =
             LoadedStep { positions: cut.positions, tokens: 0, micro_batches: Vec::new() };
-        for samples in plan.packs_of(0).map(Pack::samples) {
+        for samples in plan.packs_of(self.rank).map(Pack::samples) {
             let indices: Vec<usize> = samples.iter().map(|&sample| cut.indices[sample]).collect();
             let mut items = Vec::with_capacity(indices.len());
             for &index in &indices {

@@ -1,5 +1,6 @@
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, io};
 
 use emberloom_core::{Error, Fingerprint, Result, durable};
 use serde::Serialize;
@@ -46,6 +47,10 @@ impl TokenCache {
         let mut key = Fingerprint::builder();
         key.number(VERSION.into()).part(source.records_id()?).part(tokenizer.fingerprint());
         let path = self.folder.join(format!("{}.tokens", key.finish()));
+        let _turn = match TokenStore::open(&path) {
+            Ok(store) => return Ok(store),
+            Err(_) => self.wait_for_turn(&path)?,
+        };
         TokenStore::open(&path).or_else(|error| {
             if path.exists() {
                 tracing::warn!("tokenizing again: {error}");
@@ -73,10 +78,29 @@ impl TokenCache {
         if let Some(value) = stored() {
             return Ok(value);
         }
+        let _turn = self.wait_for_turn(&path)?;
+        if let Some(value) = stored() {
+            return Ok(value);
+        }
         let value = make()?;
         let json = serde_json::to_string(&value).map_err(Error::other)?;
         durable::replace(&path, format!("{}\n{json}", Fingerprint::of(&json)))?;
         Ok(value)
+    }
+
+    /// Of the processes that lack `path`, such as the ranks of a job, one makes it while the others
+    /// wait here. The turn ends when the file is dropped, or its process killed.
+    fn wait_for_turn(&self, path: &Path) -> Result<File> {
+        let (folder, name) = (self.folder.join("locks"), path.file_name().unwrap_or_default());
+        durable::create_folder(&folder)?;
+        let lock = || {
+            let file = File::options().append(true).create(true).open(folder.join(name))?;
+            match file.lock() {
+                Err(error) if error.kind() != io::ErrorKind::Unsupported => Err(error),
+                _ => Ok(file),
+            }
+        };
+        lock().map_err(|error| Error::io("lock", &folder.join(name), error))
     }
 }
 

@@ -130,7 +130,7 @@ fn a_cached_tokenizer_is_trained_once_for_each_corpus_and_setting() {
     let cached = |trainer: BpeTrainer, text| {
         let found =
             trainer.train_cached(&InMemory::new([text]), &TokenCache::at(folder.path())).unwrap();
-        (found.fingerprint(), folder.path().read_dir().unwrap().count())
+        (found.fingerprint(), folder.path().join("locks").read_dir().unwrap().count())
     };
     let trainer = BpeTrainer::new(BpeKind::ByteLevel, 300);
     let expected = train(trainer.clone(), &["abc"]).tokenizer.fingerprint();

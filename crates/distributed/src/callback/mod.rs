@@ -4,10 +4,11 @@ mod signal;
 use std::path::Path;
 
 use emberloom_core::Result;
+use serde::{Deserialize, Serialize};
 
 pub use self::progress::Progress;
 pub use self::signal::StopOnSignal;
-use crate::{StepReport, ValidationReport};
+use crate::{StepReport, ValidationReport, World};
 
 /// Watches a run, and may ask it to save, validate or stop. A closure is one too.
 pub trait Callback {
@@ -36,6 +37,11 @@ pub enum Event<'a> {
         parameters: usize,
         /// The device, for people.
         device: &'a str,
+        /// This process's number. Every rank gets the events but `Saved` and `Notice`, so a
+        /// callback that prints or writes should do so on rank 0 alone.
+        rank: usize,
+        /// The number of processes.
+        ranks: usize,
     },
     /// A step was taken, or skipped.
     #[non_exhaustive]
@@ -79,8 +85,9 @@ pub enum Event<'a> {
     },
 }
 
-/// What a [`Callback`] asks for. The learner acts on it between steps.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// What a [`Callback`] asks for. The learner acts on it between steps, on all ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Control {
     /// Nothing.
@@ -99,6 +106,9 @@ pub enum Control {
 pub(crate) struct Callbacks<'a> {
     all: Vec<Box<dyn Callback + 'a>>,
     requests: Vec<Control>,
+    /// The requests that all ranks know of.
+    agreed: Vec<Control>,
+    pub(crate) takes_no_notices: bool,
 }
 
 impl<'a> Callbacks<'a> {
@@ -117,12 +127,22 @@ impl<'a> Callbacks<'a> {
     }
 
     pub(crate) fn notify(&mut self, message: &str) -> Result<()> {
+        if self.takes_no_notices {
+            return Ok(());
+        }
         tracing::warn!("{message}");
         self.send(Event::Notice { message })
     }
 
-    /// Whether `request` was made since it was last taken.
+    /// Gives every rank the requests of all.
+    pub(crate) fn agree(&mut self, world: &World) -> Result<()> {
+        self.agreed.extend(world.exchange(std::mem::take(&mut self.requests))?.concat());
+        self.agreed.retain(|&request| request != Control::Continue);
+        Ok(())
+    }
+
+    /// Whether the ranks have agreed on `request` since it was last taken.
     pub(crate) fn take(&mut self, request: Control) -> bool {
-        self.requests.extract_if(.., |made| *made == request).count() > 0
+        self.agreed.extract_if(.., |made| *made == request).count() > 0
     }
 }

@@ -24,6 +24,8 @@ pub struct Progress {
     /// Decaying sums of the steps' tokens or samples, and of their seconds.
     recent: (f64, f64),
     steps_seen: u64,
+    /// On ranks other than 0.
+    is_silent: bool,
 }
 
 impl Progress {
@@ -73,9 +75,13 @@ impl Progress {
 impl Callback for Progress {
     fn on_event(&mut self, event: &Event<'_>) -> Result<Control> {
         match *event {
-            Event::Started { steps, parameters, device, .. } => {
+            Event::Started { rank: 1.., .. } => self.is_silent = true,
+            _ if self.is_silent => {}
+            Event::Started { steps, parameters, device, ranks, .. } => {
+                let others =
+                    if ranks > 1 { format!(" and {} more ranks", ranks - 1) } else { "".into() };
                 self.say(&format!(
-                    "training {} parameters on {device}",
+                    "training {} parameters on {device}{others}",
                     HumanCount(parameters as u64)
                 ));
                 let style = ProgressStyle::with_template("{bar:20} {wide_msg}")

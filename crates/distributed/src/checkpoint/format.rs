@@ -88,7 +88,7 @@ pub(crate) struct Checkpoint {
 
 impl Checkpoint {
     /// Damage, and only that, is an error of the kind `InvalidData`.
-    pub(super) fn open(folder: &Path) -> Result<Self> {
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
         let present = |name| match folder.join(name) {
             path if fs::metadata(&path).is_err_and(|error| is_absence(&error)) => {
                 Err(Error::data(format!("{} is missing", path.display())))

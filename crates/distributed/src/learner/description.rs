@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::trainee::Trainee;
-use crate::RunSettings;
 use crate::checkpoint::Record;
+use crate::{RunSettings, World};
 
 /// A run's settings, by what a change to them means for a resume.
 #[derive(Serialize)]
@@ -24,6 +24,9 @@ pub(super) struct Description {
     /// A change alters no result beyond rounding.
     #[serde(flatten)]
     pub(super) execution: Settings,
+    /// What decides each rank's share of a step.
+    #[serde(skip)]
+    division: Settings,
 }
 
 impl Description {
@@ -54,6 +57,7 @@ impl Description {
             .with("validation", validation.map(|validation| validation.data));
         let execution = Settings::new()
             .with("device", describe_device(&trainee.device))
+            .with("ranks", trainee.world.size())
             .with("parameters", trainee.parameters.size())
             .with("loader", &data.execution)
             .with("recompute", settings.recompute)
@@ -63,7 +67,31 @@ impl Description {
             .with("stop_after", settings.stop_after)
             .with("max_skipped_in_a_row", settings.max_skipped_in_a_row)
             .with("program", notes);
-        Self { fixed, adjustable, execution }
+        Self { fixed, adjustable, execution, division: data.division.clone() }
+    }
+
+    /// Refuses ranks that would not take the same steps, or not wait for each other at the same places.
+    pub(super) fn check_same_on_all(&self, settings: &RunSettings, world: &World) -> Result<()> {
+        let RunSettings { eval_every, save_every, stop_after, max_skipped_in_a_row, .. } = settings;
+        let shared = Settings::new()
+            .with("eval_every", eval_every)
+            .with("save_every", save_every)
+            .with("stop_after", stop_after)
+            .with("max_skipped_in_a_row", max_skipped_in_a_row)
+            .with("division", &self.division);
+        let all = world.exchange([self.fixed.clone(), self.adjustable.clone(), shared])?;
+        for (rank, theirs) in all.iter().enumerate() {
+            let changes =
+                theirs.iter().zip(&all[0]).flat_map(|(theirs, first)| theirs.changes_since(first));
+            if let changes @ [_, ..] = &Vec::from_iter(changes)[..] {
+                let message = format!(
+                    "going from rank 0 to rank {rank}, {}; start all ranks alike",
+                    changes.join("; ")
+                );
+                return Err(Error::new(ErrorKind::Incompatible, message).shared());
+            }
+        }
+        Ok(())
     }
 
     /// The changes to report since `saved`, or the refusal.

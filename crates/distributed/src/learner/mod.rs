@@ -1,6 +1,7 @@
 mod description;
 mod horizon;
 mod parameters;
+mod records;
 mod run;
 mod totals;
 mod trainee;
@@ -9,13 +10,13 @@ use std::fmt;
 use std::path::Path;
 
 use burn::module::Module;
-use emberloom_compute::{Communicator, Objective, SingleProcess};
+use emberloom_compute::Objective;
 use emberloom_core::{Collator, Dataset, Result, Settings, unwind};
 use emberloom_data::Loader;
 
 use self::run::Run;
 use crate::callback::Callbacks;
-use crate::{AdamW, Callback, Optimizer, RunSettings, ValidationReport};
+use crate::{AdamW, Callback, Optimizer, RunSettings, ValidationReport, World};
 
 /// Trains any Burn module on any kind of batch, on the device that the module is on.
 ///
@@ -28,7 +29,7 @@ pub struct Learner<'a, M, O, D: Dataset, C> {
     validation: Option<ValidationLoader<D, C>>,
     settings: RunSettings,
     optimizer: Box<dyn Optimizer + 'a>,
-    communicator: Box<dyn Communicator + 'a>,
+    world: Option<World>,
     callbacks: Callbacks<'a>,
     notes: Settings,
     fixed: Option<Settings>,
@@ -55,7 +56,7 @@ where
             validation: None,
             settings,
             optimizer: Box::new(AdamW::new()),
-            communicator: Box::new(SingleProcess),
+            world: None,
             callbacks: Callbacks::default(),
             notes: Settings::new(),
             fixed: None,
@@ -74,10 +75,10 @@ where
         Self { optimizer: Box::new(optimizer), ..self }
     }
 
-    /// Sets the processes that share the run. A world of more than one is refused.
+    /// Sets the processes that share the run. The default is [`World::join`].
     #[must_use]
-    pub fn communicator(self, communicator: impl Communicator + 'a) -> Self {
-        Self { communicator: Box::new(communicator), ..self }
+    pub fn world(self, world: World) -> Self {
+        Self { world: Some(world), ..self }
     }
 
     /// Adds a callback, such as [`Progress`](crate::Progress).
@@ -104,8 +105,12 @@ where
     ///
     /// Settings are checked before the first step. A resume with another model, seed or dataset is
     /// refused. Another length, schedule, step size or optimizer setting is applied and reported.
-    pub fn run(self, folder: impl AsRef<Path>) -> Result<Outcome<M>> {
-        unwind::catch(|| Run::open(self, folder.as_ref())?.train())
+    ///
+    /// All ranks call it with the same settings, and take the steps that one would. An error on one
+    /// is returned on all.
+    pub fn run(mut self, folder: impl AsRef<Path>) -> Result<Outcome<M>> {
+        let world = self.world.take().map_or_else(World::join, Ok)?;
+        world.agree(unwind::catch(|| Run::open(self, world.clone(), folder.as_ref())?.train()))
     }
 }
 

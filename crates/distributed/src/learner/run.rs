@@ -7,16 +7,18 @@ use burn::module::Module;
 use emberloom_compute::{Objective, describe_device};
 use emberloom_core::{Collator, Dataset, Error, ErrorKind, Result, unwind};
 use emberloom_data::{LoadedStep, Loader};
+use serde::Serialize;
 
 use super::description::Description;
 use super::horizon::Horizon;
+use super::records::{self, Records};
+use super::totals::Means;
 use super::trainee::Trainee;
 use super::{Learner, Outcome, ValidationLoader};
 use crate::callback::Callbacks;
 use crate::checkpoint::{Content, Counters, Record};
-use crate::metrics::MetricsLog;
 use crate::run_folder::RunFolder;
-use crate::{Control, Event, RunSettings, SkipReason, StepReport, ValidationReport};
+use crate::{Control, Event, RunSettings, SkipReason, StepReport, ValidationReport, World};
 
 pub(super) struct Run<'a, M, O, D: Dataset, C> {
     trainee: Trainee<'a, M, O>,
@@ -26,8 +28,8 @@ pub(super) struct Run<'a, M, O, D: Dataset, C> {
     description: Description,
     horizon: Horizon,
     callbacks: Callbacks<'a>,
-    metrics: MetricsLog,
-    folder: RunFolder,
+    records: Option<Records>,
+    world: World,
     counters: Counters,
     saved_step: u64,
     last_validation: Option<ValidationReport>,
@@ -41,7 +43,11 @@ where
     C: Collator<D::Item, Batch = O::Batch> + 'static,
 {
     /// Checks everything, and loads the latest checkpoint. A refused run writes over nothing.
-    pub(super) fn open(learner: Learner<'a, M, O, D, C>, path: &Path) -> Result<Self> {
+    pub(super) fn open(
+        learner: Learner<'a, M, O, D, C>,
+        world: World,
+        path: &Path,
+    ) -> Result<Self> {
         let Learner {
             model,
             objective,
@@ -49,12 +55,15 @@ where
             validation,
             settings,
             optimizer,
-            communicator,
+            world: _,
             mut callbacks,
             notes,
             fixed,
         } = learner;
+        callbacks.takes_no_notices = !world.is_first();
         let settings = settings.resolve()?;
+        let loader = loader.rank(world.rank(), world.size());
+        let validation = validation.map(|loader| loader.rank(world.rank(), world.size()));
         let max_length = objective.max_length(&model);
         check(&loader, max_length)?;
         validation
@@ -62,7 +71,7 @@ where
             .try_for_each(|loader| check(loader, max_length))
             .map_err(|error| error.context("the validation set"))?;
         let data = loader.describe();
-        let mut trainee = Trainee::new(model, objective, optimizer, communicator, data.seed)?;
+        let mut trainee = Trainee::new(model, objective, optimizer, world.clone(), data.seed)?;
         let description = Description::new(
             &trainee,
             &settings,
@@ -72,13 +81,11 @@ where
             fixed,
         );
 
-        let folder = RunFolder::lock(path)?;
-        let mut warnings = Vec::new();
-        let checkpoint = folder.checkpoints().latest(|warning| warnings.push(warning));
-        warnings.iter().try_for_each(|warning| callbacks.notify(warning))?;
+        description.check_same_on_all(&settings, &world)?;
+        let (folder, checkpoint) = records::open(path, &world, &description, &mut callbacks)?;
         let mut counters = Counters::default();
-        if let Some(checkpoint) = checkpoint? {
-            let changes = description.changes_since(&checkpoint.record, folder.path())?;
+        if let Some(checkpoint) = checkpoint {
+            let changes = description.changes_since(&checkpoint.record, path)?;
             let place = checkpoint.path.display();
             trainee
                 .restore(&checkpoint)
@@ -88,14 +95,15 @@ where
             changes.iter().try_for_each(|change| {
                 callbacks.notify(&format!("a setting has changed: {change}"))
             })?;
-        } else if let Some(earlier) = folder.read_run_json() {
-            description.check_fresh_start(&earlier, folder.path())?;
-            callbacks
-                .notify("there is no whole checkpoint, so the run starts again from step 1")?;
+        } else if world.size() > 1 {
+            trainee.take_first_ranks_weights()?;
         }
 
         let horizon = Horizon::new(settings.length, &loader, &data, &counters)?;
-        let metrics = folder.metrics_after(counters.step)?;
+        let records = |folder: RunFolder| {
+            folder.metrics_after(counters.step).map(|metrics| Records { folder, metrics })
+        };
+        let records = folder.map(records).transpose()?;
         let (saved_step, last_validation) = (counters.step, None);
         Ok(Self {
             trainee,
@@ -105,8 +113,8 @@ where
             description,
             horizon,
             callbacks,
-            metrics,
-            folder,
+            records,
+            world,
             counters,
             saved_step,
             last_validation,
@@ -122,20 +130,24 @@ where
             steps: self.horizon.steps,
             parameters,
             device,
+            rank: self.world.rank(),
+            ranks: self.world.size(),
         })?;
 
         let mut steps = self.loader.steps(start.cursor..self.horizon.end)?;
         let mut finished = self.horizon.is_reached(&start);
         // The first step pays for memory and for compiling, so the pace is measured from its end.
         let (mut first_step, mut save_is_due) = (None, false);
-        while !finished && !self.is_asked_to_stop() {
+        while !finished && !self.is_asked_to_stop()? {
             let began = Instant::now();
             let report = match steps.next() {
                 Some(Ok(loaded)) => self.step(&loaded, began)?,
                 Some(Err(error)) => return Err(self.save_despite(error)),
                 None => return Err(self.save_despite(sampler_ended(self.counters.cursor))),
             };
-            self.counters.seconds = start.seconds + clock.elapsed().as_secs_f64();
+            // Rank 0's clock rules, so that a run in minutes has one schedule and one end.
+            self.counters.seconds =
+                self.world.exchange(start.seconds + clock.elapsed().as_secs_f64())?[0];
             finished = self.horizon.is_reached(&self.counters);
             self.report(&report, first_step.as_ref().unwrap_or(&start))?;
             if first_step.is_none() {
@@ -144,9 +156,11 @@ where
                 first_step = Some(self.counters);
             }
 
+            self.callbacks.agree(&self.world)?;
             let is_due = |every| every > 0 && (finished || report.step.is_multiple_of(every));
             if self.callbacks.take(Control::Evaluate) || is_due(self.settings.eval_every) {
                 self.validate()?;
+                self.callbacks.agree(&self.world)?;
             }
             // Skipped steps may mean ruined weights, so a periodic save waits for a good step.
             save_is_due |= is_due(self.settings.save_every);
@@ -164,9 +178,10 @@ where
         Ok(Outcome { model, step, skipped, tokens, finished, validation })
     }
 
-    fn is_asked_to_stop(&mut self) -> bool {
-        self.callbacks.take(Control::Stop)
-            || self.settings.stop_after.is_some_and(|step| self.counters.step >= step)
+    fn is_asked_to_stop(&mut self) -> Result<bool> {
+        self.callbacks.agree(&self.world)?;
+        let is_last = self.settings.stop_after.is_some_and(|step| self.counters.step >= step);
+        Ok(self.callbacks.take(Control::Stop) || is_last)
     }
 
     fn step(&mut self, loaded: &LoadedStep<O::Batch>, began: Instant) -> Result<StepReport> {
@@ -185,7 +200,8 @@ where
                 }
                 other => other?,
             };
-        let (loss, metrics) = (gradients.means.loss, gradients.means.metrics.clone());
+        let Means { loss, tokens, .. } = gradients.means;
+        let metrics = gradients.means.metrics.clone();
         let (grad_norm, skipped) = (gradients.norm, gradients.reason_to_skip());
         let counters = &mut self.counters;
         if skipped.is_some() {
@@ -198,9 +214,9 @@ where
             counters.skipped_in_a_row = 0;
         }
         (counters.step, counters.cursor) = (step, loaded.positions.end);
-        counters.tokens += loaded.tokens;
+        counters.tokens += tokens;
 
-        let (tokens, samples) = (loaded.tokens, loaded.positions.end - loaded.positions.start);
+        let samples = loaded.positions.end - loaded.positions.start;
         let seconds = began.elapsed().as_secs_f64();
         Ok(StepReport {
             step,
@@ -217,7 +233,7 @@ where
     }
 
     fn report(&mut self, report: &StepReport, paced_from: &Counters) -> Result<()> {
-        self.metrics.append(report)?;
+        self.log(report)?;
         let (progress, seconds_left) = self.horizon.progress(&self.counters, paced_from);
         self.callbacks.send(Event::Stepped { report, progress, seconds_left })?;
 
@@ -236,16 +252,21 @@ where
         let validate = || self.trainee.validate(self.counters.step, loader.steps(0..u64::MAX)?);
         let report = unwind::catch(validate)
             .map_err(|error| self.save_despite(error.context("validation")))?;
-        self.metrics.append(&report)?;
+        self.log(&report)?;
         self.callbacks.send(Event::Validated { report: self.last_validation.insert(report) })
     }
 
-    /// Saves the latest step, unless it is saved already.
+    fn log(&mut self, report: &impl Serialize) -> Result<()> {
+        self.records.as_mut().map_or(Ok(()), |records| records.metrics.append(report))
+    }
+
+    /// Saves the latest step, unless it is saved already. Rank 0 has all of it, and needs no other.
     fn save(&mut self) -> Result<()> {
-        if self.saved_step == self.counters.step {
+        let Some(records) = self.records.as_ref().filter(|_| self.saved_step != self.counters.step)
+        else {
             return Ok(());
-        }
-        self.metrics.sync()?;
+        };
+        records.metrics.sync()?;
         let Description { fixed, adjustable, .. } = &self.description;
         let record = Record {
             counters: self.counters,
@@ -259,15 +280,16 @@ where
         } else {
             self.settings.keep_checkpoints
         };
-        let path = self.folder.checkpoints().save(&Content { record, model, optimizer }, keep)?;
+        let path =
+            records.folder.checkpoints().save(&Content { record, model, optimizer }, keep)?;
         self.saved_step = self.counters.step;
         self.write_run_json()?;
         self.callbacks.send(Event::Saved { path: &path })
     }
 
     fn write_run_json(&self) -> Result<()> {
-        self.folder
-            .write_run_json(&self.description.run_json(&self.trainee.kernels, self.saved_step))
+        let content = self.description.run_json(&self.trainee.kernels, self.saved_step);
+        self.records.as_ref().map_or(Ok(()), |records| records.folder.write_run_json(&content))
     }
 
     /// Keeps the steps so far after an error that has left the model as it was.

@@ -2,22 +2,29 @@ use std::collections::BTreeMap;
 
 use burn::Tensor;
 use burn::tensor::DType;
-use emberloom_compute::{Communicator, LossSum, read_floats};
+use emberloom_compute::{LossSum, read_floats};
 use emberloom_core::{Error, Result};
 
+use crate::World;
 use crate::report::RESERVED;
 use crate::settings::not_negative;
 
 /// The losses of several micro-batches. They stay on the device, which is waited for only once.
 #[derive(Default)]
 pub(super) struct Totals {
+    pub(super) tokens: u64,
+    /// Whether a loss has depended on a trained parameter.
+    pub(super) has_gradient: bool,
     weight: f64,
     /// Each sum, under its metric's name. The loss has none.
     sums: Vec<(Option<String>, Tensor<1>)>,
 }
 
 /// Sums over all ranks, divided by their weight.
+#[derive(Default)]
 pub(super) struct Means {
+    pub(super) tokens: u64,
+    pub(super) has_gradient: bool,
     pub(super) weight: f64,
     pub(super) loss: f64,
     pub(super) metrics: BTreeMap<String, f64>,
@@ -41,19 +48,25 @@ impl Totals {
         Ok(())
     }
 
-    pub(super) fn means(self, communicator: &dyn Communicator) -> Result<Means> {
+    pub(super) fn means(self, world: &World) -> Result<Means> {
         let (names, sums): (Vec<_>, Vec<_>) =
             self.sums.into_iter().map(|(name, sum)| (name, sum.cast(DType::F32))).unzip();
         let sums = if sums.is_empty() { Vec::new() } else { read_floats(Tensor::cat(sums, 0))? };
-        let (mut loss, mut metrics) = (0.0, BTreeMap::new());
-        for (name, sum) in names.into_iter().zip(sums) {
-            *name.map_or(&mut loss, |name| metrics.entry(name).or_default()) += f64::from(sum);
+        // As bits, since JSON has no NaN. A rank without samples has no metrics either.
+        let sums = Vec::from_iter(names.into_iter().zip(sums.into_iter().map(f32::to_bits)));
+        let mut means = Means::default();
+        for (tokens, has_gradient, weight, sums) in
+            world.exchange((self.tokens, self.has_gradient, self.weight, sums))?
+        {
+            (means.tokens, means.weight) = (means.tokens + tokens, means.weight + weight);
+            means.has_gradient |= has_gradient;
+            for (name, sum) in sums {
+                *name.map_or(&mut means.loss, |name| means.metrics.entry(name).or_default()) +=
+                    f64::from(f32::from_bits(sum));
+            }
         }
-
-        let mut all: Vec<f64> =
-            [self.weight, loss].into_iter().chain(metrics.values().copied()).collect();
-        communicator.sum(&mut all)?;
-        let metrics = metrics.into_keys().zip(all[2..].iter().map(|sum| sum / all[0])).collect();
-        Ok(Means { weight: all[0], loss: all[1] / all[0], metrics })
+        means.loss /= means.weight;
+        means.metrics.values_mut().for_each(|sum| *sum /= means.weight);
+        Ok(means)
     }
 }

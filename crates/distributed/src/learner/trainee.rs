@@ -4,8 +4,8 @@ use burn::Tensor;
 use burn::module::Module;
 use burn::tensor::Device;
 use emberloom_compute::kernels::Kernels;
-use emberloom_compute::state::{NamedTensor, load_module, module_tensors};
-use emberloom_compute::{Communicator, Objective, Recompute, StepContext};
+use emberloom_compute::state::{Mapper, NamedTensor, load_module, map_module, module_tensors};
+use emberloom_compute::{Objective, Recompute, StepContext};
 use emberloom_core::{Error, ErrorKind, Result, Seed};
 use emberloom_data::{LoadedStep, MicroBatch};
 
@@ -13,7 +13,7 @@ use super::parameters::{GradientSums, Parameters};
 use super::totals::{Means, Totals};
 use crate::checkpoint::Checkpoint;
 use crate::optimizer::OptimizerState;
-use crate::{Optimizer, SkipReason, UpdateContext, ValidationReport};
+use crate::{Optimizer, SkipReason, UpdateContext, ValidationReport, World};
 
 pub(super) struct Trainee<'a, M, O> {
     /// It is taken out only to be replaced.
@@ -22,7 +22,7 @@ pub(super) struct Trainee<'a, M, O> {
     pub(super) objective: O,
     pub(super) optimizer: Box<dyn Optimizer + 'a>,
     state: OptimizerState,
-    communicator: Box<dyn Communicator + 'a>,
+    pub(super) world: World,
     pub(super) kernels: Kernels,
     /// It records no gradients.
     pub(super) device: Device,
@@ -50,16 +50,9 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         model: M,
         objective: O,
         optimizer: Box<dyn Optimizer + 'a>,
-        communicator: Box<dyn Communicator + 'a>,
+        world: World,
         seed: Seed,
     ) -> Result<Self> {
-        if communicator.world_size() != 1 {
-            return Err(Error::setting(
-                "the world size",
-                communicator.world_size(),
-                "the learner runs in one process",
-            ));
-        }
         let no_tensors =
             || Error::new(ErrorKind::InvalidSetting, "the model has no parameter to train");
         let device = model.devices().into_iter().next().ok_or_else(no_tensors)?.without_autodiff();
@@ -75,7 +68,7 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
             objective,
             optimizer,
             state,
-            communicator,
+            world,
             kernels,
             device,
         })
@@ -100,8 +93,9 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
             totals.add(&loss)?;
             context.backward(&loss, |pass| self.parameters.accumulate(model, pass, &mut sums))?;
         }
-        let means = totals.means(&*self.communicator)?;
-        if means.weight > 0.0 && sums.iter().all(Option::is_none) {
+        (totals.tokens, totals.has_gradient) = (step.tokens, sums.iter().any(Option::is_some));
+        let means = totals.means(&self.world)?;
+        if means.weight > 0.0 && !means.has_gradient {
             return Err(Error::new(
                 ErrorKind::InvalidSetting,
                 "the loss depends on no trained parameter",
@@ -111,9 +105,8 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         let or_zero = |(sum, parameter): (Option<_>, &crate::Parameter)| {
             sum.unwrap_or_else(|| Tensor::zeros(parameter.matrix_shape(), &self.device))
         };
-        let mut sums: Vec<_> =
-            sums.into_iter().zip(&self.parameters.trained).map(or_zero).collect();
-        self.communicator.sum_tensors(&mut sums)?;
+        let sums = sums.into_iter().zip(&self.parameters.trained).map(or_zero).collect();
+        let sums = self.world.communicator().sum_tensors(sums)?;
         let norm = self.kernels.squared_norm(&sums)?.sqrt() / means.weight;
         Ok(StepGradients { means, norm, sums })
     }
@@ -147,16 +140,16 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         batches: impl Iterator<Item = Result<LoadedStep<O::Batch>>>,
     ) -> Result<ValidationReport> {
         let model = self.model().valid();
-        let (mut totals, mut tokens, mut samples) = (Totals::default(), 0, 0);
+        let (mut totals, mut samples) = (Totals::default(), 0);
         for loaded in batches {
             let loaded = loaded?;
-            (tokens, samples) = (tokens + loaded.tokens, loaded.positions.end);
+            (totals.tokens, samples) = (totals.tokens + loaded.tokens, loaded.positions.end);
             for micro_batch in &loaded.micro_batches {
                 let context = self.context(&self.device, micro_batch);
                 totals.add(&self.objective.loss(&model, &micro_batch.batch, &context)?)?;
             }
         }
-        let Means { loss, metrics, .. } = totals.means(&*self.communicator)?;
+        let Means { loss, metrics, tokens, .. } = totals.means(&self.world)?;
         Ok(ValidationReport { step, loss, tokens, samples, metrics })
     }
 
@@ -166,6 +159,37 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
             device.seed(seed.random().bits());
         }
         StepContext::new(device, &self.kernels, micro_batch.context.clone())
+    }
+
+    /// Gives every rank the tensors of rank 0, in case a module has drawn its own at random.
+    pub(super) fn take_first_ranks_weights(&mut self) -> Result<()> {
+        struct Broadcast<'a>(&'a World, Result<()>);
+
+        impl Mapper for Broadcast<'_> {
+            fn float<const D: usize>(&mut self, _: &str, tensor: Tensor<D>) -> Tensor<D> {
+                let (own, len) = (tensor.clone().without_autodiff(), tensor.shape().num_elements());
+                if self.1.is_err() || len == 0 {
+                    return tensor;
+                }
+                let term = if self.0.is_first() { own } else { own.zeros_like() };
+                match self.0.communicator().sum_tensors(vec![term.reshape([1, len])]) {
+                    Ok(mut sum) => {
+                        let first = sum.remove(0).reshape(tensor.dims());
+                        let first =
+                            if tensor.device().is_autodiff() { first.autodiff() } else { first };
+                        first.set_require_grad(tensor.is_require_grad())
+                    }
+                    Err(error) => {
+                        self.1 = Err(error);
+                        tensor
+                    }
+                }
+            }
+        }
+
+        let mut broadcast = Broadcast(&self.world, Ok(()));
+        self.model = Some(map_module(self.model.take().expect(REPLACED), &mut broadcast));
+        broadcast.1
     }
 
     /// The model's tensors, and the optimizer's.
