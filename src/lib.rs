@@ -22,7 +22,8 @@
 #![doc = include_str!("../examples/custom_dataset.rs")]
 //! ```
 //!
-//! The feature `hub`, on by default, adds the Hugging Face Hub.
+//! The feature `hub`, on by default, adds the Hugging Face Hub. With `mpi`, a program runs on
+//! [many ranks](World).
 //! The features `cuda` and `vulkan` add those devices to [`DeviceChoice`]. With `autotune`, Burn
 //! tries many kernels for each product on a GPU, which takes minutes at every start.
 
