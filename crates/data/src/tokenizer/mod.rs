@@ -1,5 +1,4 @@
 mod added;
-mod chatml;
 mod encoded;
 mod files;
 mod hf;

@@ -1,3 +1,4 @@
+mod broadcast;
 mod description;
 mod horizon;
 mod parameters;

@@ -4,11 +4,12 @@ use burn::Tensor;
 use burn::module::Module;
 use burn::tensor::Device;
 use emberloom_compute::kernels::Kernels;
-use emberloom_compute::state::{Mapper, NamedTensor, load_module, map_module, module_tensors};
+use emberloom_compute::state::{NamedTensor, load_module, module_tensors};
 use emberloom_compute::{Objective, Recompute, StepContext};
 use emberloom_core::{Error, ErrorKind, Result, Seed};
 use emberloom_data::{LoadedStep, MicroBatch};
 
+use super::broadcast::broadcast;
 use super::parameters::{GradientSums, Parameters};
 use super::totals::{Means, Totals};
 use crate::checkpoint::Checkpoint;
@@ -163,33 +164,8 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
 
     /// Gives every rank the tensors of rank 0, in case a module has drawn its own at random.
     pub(super) fn take_first_ranks_weights(&mut self) -> Result<()> {
-        struct Broadcast<'a>(&'a World, Result<()>);
-
-        impl Mapper for Broadcast<'_> {
-            fn float<const D: usize>(&mut self, _: &str, tensor: Tensor<D>) -> Tensor<D> {
-                let (own, len) = (tensor.clone().without_autodiff(), tensor.shape().num_elements());
-                if self.1.is_err() || len == 0 {
-                    return tensor;
-                }
-                let term = if self.0.is_first() { own } else { own.zeros_like() };
-                match self.0.communicator().sum_tensors(vec![term.reshape([1, len])]) {
-                    Ok(mut sum) => {
-                        let first = sum.remove(0).reshape(tensor.dims());
-                        let first =
-                            if tensor.device().is_autodiff() { first.autodiff() } else { first };
-                        first.set_require_grad(tensor.is_require_grad())
-                    }
-                    Err(error) => {
-                        self.1 = Err(error);
-                        tensor
-                    }
-                }
-            }
-        }
-
-        let mut broadcast = Broadcast(&self.world, Ok(()));
-        self.model = Some(map_module(self.model.take().expect(REPLACED), &mut broadcast));
-        broadcast.1
+        self.model = Some(broadcast(self.model.take().expect(REPLACED), &self.world)?);
+        Ok(())
     }
 
     /// The model's tensors, and the optimizer's.

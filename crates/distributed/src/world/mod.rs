@@ -104,9 +104,8 @@ impl World {
             return error;
         }
         let message = encode::<()>(&Err((error.kind(), error.to_string())));
-        let error = error.context(format_args!("rank {}", self.rank()));
         match message.and_then(|message| self.0.all_gather(message)) {
-            Ok(_) => error.shared(),
+            Ok(_) => error.context(format_args!("rank {}", self.rank())).shared(),
             Err(_) => error,
         }
     }

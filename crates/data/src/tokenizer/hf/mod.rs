@@ -1,5 +1,6 @@
+mod chat;
+
 use std::fmt;
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use super::files::{Config, read_tokenizer, tokenizer_in, write_tokenizer};
 use super::pipeline::Pipeline;
 use super::{Encoded, Rejection, Tokenizer, added, unused_marks};
 use crate::Record;
-use crate::chat::{ChatTemplate, Conversation, TrainOn, Transcript};
+use crate::chat::{ChatTemplate, TrainOn};
 
 /// Raised when the same files and settings come to give other ids or masks.
 const RULES_VERSION: u64 = 1;
@@ -86,13 +87,6 @@ impl HfTokenizer {
     /// [`save`](Self::save) into its folder.
     pub fn save_file(&self, file: impl AsRef<Path>) -> Result<()> {
         write_tokenizer(file.as_ref(), &self.json, &self.config)
-    }
-
-    /// Writes chats with this Jinja template in place of the tokenizer's own.
-    pub fn with_chat_template(mut self, template: impl Into<String>) -> Result<Self> {
-        (self.config.template, self.config.tool_template) = (Some(template.into()), None);
-        let template = ChatTemplate::new(self.config.template.clone(), None, &self.config.tokens)?;
-        Ok(Self { template: Arc::new(template), ..self })
     }
 
     /// Ends texts with this special token. It is also what a chat template knows as `eos_token`.
@@ -181,11 +175,6 @@ impl HfTokenizer {
             .is_some_and(|token| self.pipeline.special.contains(&token))
     }
 
-    /// The Jinja template that it writes chats with, unless it has none and falls back on ChatML.
-    pub fn chat_template(&self) -> Option<&str> {
-        self.config.template.as_deref()
-    }
-
     /// The ids of a text with no start or end token, such as what follows a hole to fill.
     pub fn encode_middle(&self, text: &str) -> Result<Vec<u32>> {
         Ok(self.encode_prompt(text)?.split_off(self.pipeline.prefix.len()))
@@ -195,21 +184,6 @@ impl HfTokenizer {
     /// and without an end token.
     pub fn encode_prompt(&self, text: &str) -> Result<Vec<u32>> {
         self.open_text(text).map_err(|rejection| rejection.cause)
-    }
-
-    /// The ids of a chat as its template writes it, and which of them are learned.
-    ///
-    /// [`encode_record`](Tokenizer::encode_record) also tells what the template left out.
-    pub fn encode_chat(&self, chat: &Conversation) -> Result<TokenSample> {
-        self.chat(chat)?.into_sample()
-    }
-
-    /// The ids of a chat followed by the start of the assistant's answer, for a model to continue.
-    pub fn encode_chat_prompt(&self, chat: &Conversation) -> Result<Vec<u32>> {
-        let transcript = self.transcript(chat)?;
-        let ids = self.pipeline.ids(&transcript.prompt()?, Some(transcript.mark()));
-        let ids = ids.map_err(|rejection| rejection.cause)?;
-        Ok([self.chat_prefix(&ids), &ids].concat())
     }
 
     /// The text of `ids`, with special tokens spelled out.
@@ -232,11 +206,6 @@ impl HfTokenizer {
     /// The start tokens that `ids` lack.
     fn missing_prefix(&self, ids: &[u32]) -> &[u32] {
         if ids.starts_with(&self.pipeline.prefix) { &[] } else { &self.pipeline.prefix }
-    }
-
-    /// A model's own template writes the start token that it wants, and ChatML writes none.
-    fn chat_prefix(&self, ids: &[u32]) -> &[u32] {
-        if self.template.is_fallback() { self.missing_prefix(ids) } else { &[] }
     }
 
     fn open_text(&self, text: &str) -> Result<Vec<u32>, Rejection> {
@@ -264,41 +233,6 @@ impl HfTokenizer {
         }))
     }
 
-    fn transcript(&self, chat: &Conversation) -> Result<Transcript<'_>> {
-        Transcript::new(chat, &self.template, &self.pipeline.special, !self.parse_special_tokens)
-    }
-
-    fn chat(&self, chat: &Conversation) -> Result<Encoded> {
-        let transcript = match self.transcript(chat) {
-            Ok(transcript) => transcript,
-            Err(cause) => return Ok(marked(cause).into()),
-        };
-        let written = transcript.text().and_then(|text| Ok((transcript.omissions(&text)?, text)));
-        let (omissions, text) = match written {
-            Ok(written) => written,
-            Err(cause) => return Ok(Encoded::skip("chats that the template refuses", cause)),
-        };
-        let (ids, places) = match self.pipeline.placed_ids(&text, Some(transcript.mark())) {
-            Ok(placed) => placed,
-            Err(rejection) => return Ok(rejection.into()),
-        };
-        let prefix = self.chat_prefix(&ids);
-        let tokens = [prefix, &ids].concat();
-        let sample = match self.train_on {
-            TrainOn::Everything => TokenSample::new(tokens),
-            TrainOn::Assistant => {
-                let mut trained = vec![false; prefix.len()];
-                let answers = match transcript.answers(&text, &omissions.silent) {
-                    Ok(answers) => answers,
-                    Err(cause) => return Ok(Encoded::skip("chats that cannot be masked", cause)),
-                };
-                trained.extend(self.within(&text, &answers, &ids, &places));
-                TokenSample::with_mask(tokens, trained)?
-            }
-        };
-        Ok(self.counting_unknowns(Encoded { outcome: Ok(sample), omitted: omissions.counts }))
-    }
-
     fn counting_unknowns(&self, mut encoded: Encoded) -> Encoded {
         // GPT-2 and others name their end token as the unknown one too.
         let unknown = self
@@ -310,28 +244,6 @@ impl HfTokenizer {
             encoded.omitted.count("pieces of text that became the unknown token");
         }
         encoded
-    }
-
-    /// For each token, whether it holds a part of one of `spans` of `text`, which are in order.
-    fn within(
-        &self,
-        text: &str,
-        spans: &[Range<usize>],
-        ids: &[u32],
-        places: &[Range<usize>],
-    ) -> impl Iterator<Item = bool> {
-        // A header's special token may swallow the white space that an answer starts with.
-        let is_header = move |id, overlap: Range<usize>| {
-            self.is_special(id)
-                && text.get(overlap).is_some_and(|overlap| overlap.trim().is_empty())
-        };
-        ids.iter().zip(places).map(move |(&id, place)| {
-            let span = spans.get(spans.partition_point(|span| span.end <= place.start));
-            span.is_some_and(|span| {
-                span.start <= place.start
-                    || (span.start < place.end && !is_header(id, span.start..place.end))
-            })
-        })
     }
 }
 
