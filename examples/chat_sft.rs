@@ -62,7 +62,7 @@ struct Flags {
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    exit::run(|| fine_tune(&flags))
+    exit::run(World::join(), || fine_tune(&flags))
 }
 
 fn fine_tune(flags: &Flags) -> Result<()> {
@@ -77,9 +77,8 @@ fn fine_tune(flags: &Flags) -> Result<()> {
 
     let prompts =
         if validation.is_empty() { prompts(flags, &train)? } else { prompts(flags, &validation)? };
-    if exit::is_first() {
-        answer(&pretrained, &prompts, "before")?;
-    }
+    let answered = exit::is_first().then(|| answer(&pretrained, &prompts, "before"));
+    World::join()?.agree(answered.transpose())?;
 
     let defaults =
         Defaults { schedule: Schedule::new(1e-4), tokens_per_step: 2048, ..Defaults::new(true) };

@@ -66,7 +66,7 @@ struct Flags {
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    exit::run(|| {
+    exit::run(World::join(), || {
         let device = flags.training.device.open()?;
         match &flags.mock {
             Some(config) => train_on_mock(&flags, &device, &config.parse()?),

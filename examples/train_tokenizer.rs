@@ -12,7 +12,7 @@ use std::time::Instant;
 use clap::Parser;
 use emberloom::bpe::{BpeKind, BpeTrainer};
 use emberloom::smiles::SmilesFiles;
-use emberloom::{DataFiles, Error, Result, peak_memory};
+use emberloom::{DataFiles, Error, Result, SingleProcess, World, peak_memory};
 
 use crate::exit::say;
 
@@ -59,7 +59,7 @@ struct Flags {
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    exit::run(|| train(&flags))
+    exit::run(Ok(World::new(SingleProcess)), || train(&flags))
 }
 
 fn train(flags: &Flags) -> Result<()> {

@@ -60,6 +60,6 @@ pub mod prelude {
         AdamW, Blanks, Budget, CausalLm, DataFiles, Dataset, DeviceChoice, Error, Generation,
         Gpt2Config, HfTokenizer, InMemory, LanguageModel, Learner, LlamaConfig, Loader,
         MaskedDiffusion, PackingCollator, Pretrained, Progress, Result, RunLength, RunSettings,
-        Schedule, Split, StopOnSignal, TokenCache, Tokenizer, Unmasking,
+        Schedule, Split, StopOnSignal, TokenCache, Tokenizer, Unmasking, World,
     };
 }

@@ -33,7 +33,7 @@ type Samples = Box<dyn Dataset<Item = TokenSample>>;
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    exit::run(|| {
+    exit::run(World::join(), || {
         let device = flags.training.device.open()?;
         let initial = flags.init.as_ref().map(|model| load(&flags, model, &device)).transpose()?;
         match &flags.mock {

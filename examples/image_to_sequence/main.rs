@@ -53,7 +53,8 @@ struct Flags {
 }
 
 fn main() -> ExitCode {
-    exit::run(|| train(&Flags::parse()).map(drop))
+    let flags = Flags::parse();
+    exit::run(World::join(), || train(&flags).map(drop))
 }
 
 fn train(flags: &Flags) -> Result<Outcome<Reader>> {

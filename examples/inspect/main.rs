@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-use emberloom::{DataFiles, Result};
+use emberloom::{DataFiles, Result, SingleProcess, World};
 
 /// Shows what training would see.
 #[derive(Parser)]
@@ -53,7 +53,7 @@ impl Data {
 fn main() -> ExitCode {
     let Flags { command, json } = Flags::parse();
     let out = &mut BufWriter::new(io::stdout().lock());
-    exit::run(|| {
+    exit::run(Ok(World::new(SingleProcess)), || {
         let shown = match command {
             Command::Records(flags) => records::show(&flags, json, out),
             Command::Tokens(flags) => tokens::show(&flags, json, out),

@@ -75,6 +75,22 @@ fn an_error_is_printed_once() {
     assert_eq!(output.matches("none.smi").count(), 1, "{output}");
 }
 
+#[test]
+fn the_others_wait_for_as_long_as_rank_0_has_work() {
+    let world = World::join().unwrap();
+    if world.size() > 1 {
+        let work = || thread::sleep(Duration::from_secs(if world.is_first() { 6 } else { 0 }));
+        work();
+        world.agree(Ok(())).unwrap();
+        return work();
+    }
+    let flags = "--exact mpi::the_others_wait_for_as_long_as_rank_0_has_work";
+    let workspace = Workspace::new();
+    let mut command = mpirun(&workspace, 2, &env::current_exe().unwrap(), flags);
+    let output = finish(command.env("EMBERLOOM_TIMEOUT_SECONDS", "5"), 0);
+    assert_eq!(output.matches("1 passed").count(), 2, "{output}");
+}
+
 /// Starts two ranks, and waits until they have taken a step beyond the log's end.
 fn start(workspace: &Workspace, more: &str) -> Child {
     let flags = format!("{SMILES} --samples 0 --out run {more}");

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use emberloom::burn::tensor::Device;
 use emberloom::prelude::*;
-use emberloom::{Control, Event, Map, Outcome, Prediction, World};
+use emberloom::{Control, Event, Map, Outcome, Prediction};
 use tempfile::TempDir;
 
 use crate::example::{Workspace, finish};
@@ -149,6 +149,14 @@ fn ranks_that_differ_are_refused_by_the_field() {
             assert_error(learner(world, step, settings).run(&run), &["to rank 2", phrase]);
         });
     }
+}
+
+#[test]
+fn a_scheduler_that_shares_samples_is_refused_before_the_first_step() {
+    let loader = Loader::new(measured(samples(9, 0)), PackingCollator, Budget::Tokens(90));
+    let loader = loader.scheduler(emberloom::DynamicCp::new());
+    assert!(loader.check().is_ok());
+    assert_error(loader.rank(0, 3).check(), &["context-parallel", "dp_balanced"]);
 }
 
 #[test]

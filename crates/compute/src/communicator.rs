@@ -21,6 +21,12 @@ pub trait Communicator: Send + Sync {
     /// The `message` of each rank, in their order. The lengths may differ.
     fn all_gather(&self, message: Vec<u8>) -> Result<Vec<Vec<u8>>>;
 
+    /// As [`all_gather`](Self::all_gather), which it matches on other ranks, but with no time-out,
+    /// since another rank may have long work of its own.
+    fn all_gather_patiently(&self, message: Vec<u8>) -> Result<Vec<Vec<u8>>> {
+        self.all_gather(message)
+    }
+
     /// Each value's sum over all ranks, which must give equally many.
     fn sum(&self, values: Vec<f32>) -> Result<Vec<f32>>;
 

@@ -151,6 +151,12 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
     /// It reads every length once. Without it, such an item is an error only when it is drawn.
     pub fn check(&self) -> Result<()> {
         self.check_settings()?;
+        // Only a scheduler that spreads samples over ranks can place one that no rank can hold.
+        if self.ranks > 1
+            && let Ok(plan) = self.scheduler.schedule(&[512], &Layout::new(self.ranks, 256)?)
+        {
+            step::refuse_shared_samples(&plan)?;
+        }
         let longest = |budget| {
             (0..self.dataset.len()).try_fold((0, 0), |longest, index| {
                 Ok((cost(&self.dataset, index, budget)?, index).max(longest))

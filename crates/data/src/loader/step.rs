@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use emberloom_core::{CollateContext, Collator, Dataset, Error, Layout, Pack, Result, unwind};
+use emberloom_core::{
+    CollateContext, Collator, Dataset, Error, Layout, Pack, Plan, Result, unwind,
+};
 
 use super::cutter::{Cut, cost};
 use super::{Budget, Loader};
@@ -39,10 +41,7 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
         let layout = Layout::new(self.ranks, budget.limit())?;
         let plan = self.scheduler.schedule(&costs, &layout)?;
         plan.check(&costs, &layout)?;
-        if plan.micro_steps().flatten().any(|pack| pack.ranks().len() > 1) {
-            let problem = "a loader gives each sample to one rank; use dp_balanced";
-            return Err(Error::setting("the scheduler's plan", "context-parallel", problem));
-        }
+        refuse_shared_samples(&plan)?;
 
         let mut step =
             LoadedStep { positions: cut.positions, tokens: 0, micro_batches: Vec::new() };
@@ -73,4 +72,12 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
             (promised, found) => Ok((item, promised.or(found).unwrap_or(0))),
         }
     }
+}
+
+pub(super) fn refuse_shared_samples(plan: &Plan) -> Result<()> {
+    if plan.micro_steps().flatten().all(|pack| pack.ranks().len() == 1) {
+        return Ok(());
+    }
+    let problem = "a loader gives each sample to one rank; use dp_balanced";
+    Err(Error::setting("the scheduler", "context-parallel", problem))
 }

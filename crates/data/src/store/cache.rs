@@ -1,6 +1,7 @@
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::{env, io};
+use std::time::Duration;
+use std::{env, io, thread};
 
 use emberloom_core::{Error, Fingerprint, Result, durable};
 use serde::Serialize;
@@ -9,6 +10,10 @@ use serde::de::DeserializeOwned;
 use super::format::VERSION;
 use super::text_records::TextRecords;
 use crate::{RecordSource, TextSource, TokenStore, Tokenizer};
+
+const NAP: Duration = Duration::from_millis(20);
+/// Half a minute.
+const NAPS_BEFORE_WARNING: u64 = 1500;
 
 /// A folder of token stores, named by the data and the tokenizer that made them.
 ///
@@ -95,10 +100,24 @@ impl TokenCache {
         durable::create_folder(&folder)?;
         let lock = || {
             let file = File::options().append(true).create(true).open(folder.join(name))?;
-            match file.lock() {
-                Err(error) if error.kind() != io::ErrorKind::Unsupported => Err(error),
-                _ => Ok(file),
+            for naps in 0.. {
+                match file.try_lock() {
+                    Err(TryLockError::WouldBlock) => thread::sleep(NAP),
+                    Err(TryLockError::Error(error))
+                        if error.kind() != io::ErrorKind::Unsupported =>
+                    {
+                        return Err(error);
+                    }
+                    _ => break,
+                }
+                if naps == NAPS_BEFORE_WARNING {
+                    tracing::warn!(
+                        "waiting for another process, which is making {}",
+                        path.display()
+                    );
+                }
             }
+            Ok(file)
         };
         lock().map_err(|error| Error::io("lock", &folder.join(name), error))
     }

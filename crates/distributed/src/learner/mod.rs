@@ -111,7 +111,7 @@ where
     /// is returned on all.
     pub fn run(mut self, folder: impl AsRef<Path>) -> Result<Outcome<M>> {
         let world = self.world.take().map_or_else(World::join, Ok)?;
-        world.agree(unwind::catch(|| Run::open(self, world.clone(), folder.as_ref())?.train()))
+        world.agree_soon(unwind::catch(|| Run::open(self, world.clone(), folder.as_ref())?.train()))
     }
 }
 

@@ -109,6 +109,8 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         let sums = sums.into_iter().zip(&self.parameters.trained).map(or_zero).collect();
         let sums = self.world.communicator().sum_tensors(sums)?;
         let norm = self.kernels.squared_norm(&sums)?.sqrt() / means.weight;
+        // Its rounding depends on the processor, and no rank may clip or skip alone.
+        let norm = f64::from_bits(self.world.exchange(norm.to_bits())?[0]);
         Ok(StepGradients { means, norm, sums })
     }
 

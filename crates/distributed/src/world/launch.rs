@@ -25,6 +25,6 @@ pub(super) fn join() -> Result<World> {
             }
             super::cores::divide(&world, &host).map(|()| world)
         }}
-        _ => { Err(Error::setting(name, size, "this program was built without emberloom's feature `mpi`")) }
+        _ => { Err(Error::setting(name, size, "this program was built without emberloom's feature `mpi`; to run alone, unset it")) }
     }
 }

@@ -68,22 +68,35 @@ impl World {
         &*self.0
     }
 
-    /// Waits for all ranks, and fails on each if `result` is an error on any.
+    /// Waits for all ranks, however long that takes, and fails on each if `result` is an error on any.
     ///
-    /// A rank that fails may call it early: the others get its error when they next wait.
+    /// Call it after work that only one rank does. A rank that fails may call it early: the others
+    /// get its error when they next wait.
     pub fn agree<T>(&self, result: Result<T>) -> Result<T> {
-        match result {
-            Ok(value) => self.exchange(()).map(|_| value),
-            Err(error) => Err(self.fail(error)),
-        }
+        let value = result.map_err(|error| self.fail(error))?;
+        self.gather((), |message| self.0.all_gather_patiently(message)).map(|_| value)
+    }
+
+    /// As [`agree`](Self::agree), but it gives up on a silent rank.
+    pub(crate) fn agree_soon<T>(&self, result: Result<T>) -> Result<T> {
+        let value = result.map_err(|error| self.fail(error))?;
+        self.exchange(()).map(|_| value)
     }
 
     /// Each rank's `value`, or the error of the first rank that has failed.
     pub(crate) fn exchange<T: Serialize + DeserializeOwned>(&self, value: T) -> Result<Vec<T>> {
+        self.gather(value, |message| self.0.all_gather(message))
+    }
+
+    fn gather<T: Serialize + DeserializeOwned>(
+        &self,
+        value: T,
+        all_gather: impl FnOnce(Vec<u8>) -> Result<Vec<Vec<u8>>>,
+    ) -> Result<Vec<T>> {
         if self.size() == 1 {
             return Ok(vec![value]);
         }
-        let messages = self.0.all_gather(encode(&Ok(value))?)?;
+        let messages = all_gather(encode(&Ok(value))?)?;
         let read =
             |(rank, bytes): (usize, &Vec<u8>)| match serde_json::from_slice::<Message<T>>(bytes) {
                 Ok(Ok(value)) => Ok(value),
@@ -99,7 +112,7 @@ impl World {
     }
 
     /// Tells the others of `error`, in place of what they wait for, unless they know of it.
-    pub(crate) fn fail(&self, error: Error) -> Error {
+    fn fail(&self, error: Error) -> Error {
         if self.size() == 1 || error.is_shared() {
             return error;
         }

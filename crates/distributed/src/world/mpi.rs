@@ -5,7 +5,7 @@
 use std::ffi::c_int;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use emberloom_compute::Communicator;
@@ -19,6 +19,8 @@ use mpi::traits::{Communicator as _, CommunicatorCollectives};
 const TIMEOUT: &str = "EMBERLOOM_TIMEOUT_SECONDS";
 /// A rank may wait for another's first step or save, which can take minutes.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1800);
+const SPIN: Duration = Duration::from_millis(1);
+const LONGEST_NAP: Duration = Duration::from_millis(10);
 /// MPI counts with 32 bits.
 const MOST_AT_ONCE: usize = 1 << 28;
 
@@ -57,7 +59,7 @@ impl Mpi {
         let spawned = thread::Builder::new().name("mpi".into()).spawn(serve);
         spawned.map_err(|error| Error::from(error).context("cannot start MPI's thread"))?;
         *link() = Some(Link { calls, ended, timeout });
-        let started = call(|peers| {
+        let started = call(Patience::Limited, |peers| {
             let (rank, size) = (peers.all.rank() as usize, peers.all.size() as usize);
             Ok((Self { rank, size }, mpi::environment::processor_name().unwrap_or_default()))
         })?;
@@ -76,11 +78,15 @@ impl Communicator for Mpi {
     }
 
     fn all_gather(&self, message: Vec<u8>) -> Result<Vec<Vec<u8>>> {
-        call(move |peers| peers.all_gather(&message))
+        call(Patience::Limited, move |peers| peers.all_gather(&message))
+    }
+
+    fn all_gather_patiently(&self, message: Vec<u8>) -> Result<Vec<Vec<u8>>> {
+        call(Patience::Endless, move |peers| peers.all_gather(&message))
     }
 
     fn sum(&self, values: Vec<f32>) -> Result<Vec<f32>> {
-        call(move |peers| peers.sum(&values))
+        call(Patience::Limited, move |peers| peers.sum(&values))
     }
 }
 
@@ -88,7 +94,14 @@ fn link() -> MutexGuard<'static, Option<Link>> {
     LINK.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+#[derive(PartialEq)]
+enum Patience {
+    Limited,
+    Endless,
+}
+
 fn call<T: Send + 'static>(
+    patience: Patience,
     work: impl FnOnce(&mut Peers) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let mut link = link();
@@ -97,7 +110,8 @@ fn call<T: Send + 'static>(
     // If the thread has ended, the answer's channel says so.
     drop(open.calls.send(Box::new(move |peers| drop(answer.send(work(peers))))));
     let seconds = open.timeout.as_secs_f64();
-    answers.recv_timeout(open.timeout).unwrap_or_else(|why| {
+    let timeout = if patience == Patience::Limited { open.timeout } else { Duration::MAX };
+    answers.recv_timeout(timeout).unwrap_or_else(|why| {
         // The process will end without finalizing, upon which the launcher ends the others.
         *link = None;
         Err(match why {
@@ -125,11 +139,10 @@ unsafe extern "C" {
 /// A launcher takes a rank that ends without this for a crash.
 extern "C" fn finalize() {
     // A thread that is inside a call holds the lock, and the process is ending without it.
-    if let Some(Link { calls, ended, timeout }) = LINK.try_lock().ok().and_then(|mut it| it.take())
-    {
+    if let Some(Link { calls, ended, .. }) = LINK.try_lock().ok().and_then(|mut it| it.take()) {
         drop(calls);
-        // It ends with the channel, or with the time.
-        let _ = ended.recv_timeout(timeout);
+        // This lasts until all ranks have come to their ends, and rank 0 may still be sampling.
+        let _ = ended.recv();
     }
 }
 
@@ -152,7 +165,18 @@ impl Peers {
     fn announce(&mut self, intent: Intent, len: usize) -> Result<Vec<usize>> {
         let mut all = vec![0u64; 2 * self.all.size() as usize];
         if self.gone.is_none() {
-            self.all.all_gather_into(&[intent as u64, len as u64], &mut all[..]);
+            let (own, began) = ([intent as u64, len as u64], Instant::now());
+            mpi::request::scope(|scope| {
+                let mut request = self.all.immediate_all_gather_into(scope, &own[..], &mut all[..]);
+                // MPI's own wait spins, on a core that the rank it waits for may need.
+                while let Err(unfinished) = request.test() {
+                    request = unfinished;
+                    match began.elapsed() {
+                        waited if waited < SPIN => thread::yield_now(),
+                        waited => thread::sleep((waited / 50).min(LONGEST_NAP)),
+                    }
+                }
+            });
             self.gone = all.iter().step_by(2).position(|&other| other == Intent::Leave as u64);
         }
         if let Some(rank) = self.gone {

@@ -61,11 +61,10 @@ where
         let (mut first_step, mut save_is_due) = (None, false);
         while !finished && !self.is_asked_to_stop()? {
             let began = Instant::now();
-            let report = match steps.next() {
-                Some(Ok(loaded)) => self.step(&loaded, began)?,
-                Some(Err(error)) => return Err(self.save_despite(error)),
-                None => return Err(self.save_despite(sampler_ended(self.counters.cursor))),
-            };
+            let loaded = steps.next().unwrap_or_else(|| Err(sampler_ended(self.counters.cursor)));
+            // No rank begins a step that another cannot load, so the model is still fit to save.
+            let loaded = self.world.agree_soon(loaded).map_err(|error| self.save_despite(error))?;
+            let report = self.step(&loaded, began)?;
             // Rank 0's clock rules, so that a run in minutes has one schedule and one end.
             self.counters.seconds =
                 self.world.exchange(start.seconds + clock.elapsed().as_secs_f64())?[0];
