@@ -7,15 +7,13 @@ mod exit;
 mod model;
 mod objective;
 mod scores;
-#[cfg(test)]
-mod tests;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use emberloom::Seed;
 use emberloom::prelude::*;
-use emberloom::{Outcome, Seed};
 
 use crate::batch::ScoreCollator;
 use crate::exit::say;
@@ -54,10 +52,10 @@ struct Flags {
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    exit::run(World::join(), || train(&flags).map(drop))
+    exit::run(World::join(), || train(&flags))
 }
 
-fn train(flags: &Flags) -> Result<Outcome<Reader>> {
+fn train(flags: &Flags) -> Result<()> {
     let length = (flags.steps.map(RunLength::Steps))
         .or(flags.minutes.map(RunLength::Minutes))
         .unwrap_or(RunLength::Epochs(flags.epochs.unwrap_or(1)));
@@ -76,4 +74,5 @@ fn train(flags: &Flags) -> Result<Outcome<Reader>> {
         .callback(Progress::new())
         .callback(StopOnSignal::install()?)
         .run(&flags.out)
+        .map(drop)
 }

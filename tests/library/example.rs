@@ -1,4 +1,4 @@
-//! The `smiles_gpt` example as a process: its files, its errors, and its death.
+//! The examples as processes, above all `smiles_gpt`: its files, its errors, and its death.
 //!
 //! `cargo test` builds the examples, unless it is told to build only some targets.
 
@@ -262,4 +262,20 @@ fn it_trains_on_mock_tokens() {
     finish(&mut workspace.command(&format!("{SMALL} {mock} --steps 40 --lr 0.01 --out run")), 0);
     let run = workspace.path("run");
     assert!(series(&run, "valid_loss")[0] < 0.3 * series(&run, "loss")[0]);
+}
+
+#[test]
+fn image_to_sequence_trains_resumes_and_validates() {
+    let workspace = Workspace::new();
+    for more in ["--stop-after 1", ""] {
+        printed(
+            &workspace,
+            "image_to_sequence",
+            &format!("--device cpu --steps 60 --out run {more}"),
+            0,
+        );
+    }
+    let [losses, validation] =
+        ["loss", "valid_loss"].map(|key| series(&workspace.path("run"), key));
+    assert!(validation[0] < 0.9 * losses[0], "{losses:?} {validation:?}");
 }

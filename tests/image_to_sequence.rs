@@ -1,10 +1,22 @@
+//! The parts of the `image_to_sequence` example. `tests/library` runs the whole of it.
+
+#[path = "../examples/image_to_sequence/batch.rs"]
+mod batch;
+#[path = "../examples/image_to_sequence/model.rs"]
+mod model;
+#[path = "../examples/image_to_sequence/objective.rs"]
+mod objective;
+#[path = "../examples/image_to_sequence/scores.rs"]
+mod scores;
+
 use emberloom::burn::tensor::Device;
 use emberloom::kernels::Kernels;
-use emberloom::{CollateContext, Collator, Objective, StepContext};
-use serde_json::Value;
+use emberloom::{CollateContext, Collator, Dataset, Objective, Result, Seed, StepContext};
 
-use super::*;
-use crate::scores::{MOST_STAVES, STAVE_HEIGHT};
+use crate::batch::ScoreCollator;
+use crate::model::Reader;
+use crate::objective::Transcription;
+use crate::scores::{MOST_STAVES, STAVE_HEIGHT, Scores};
 
 /// The summed loss of one batch of the scores at `indices`, and its weight.
 fn loss(model: &Reader, indices: &[usize]) -> Result<(f32, f64)> {
@@ -43,21 +55,5 @@ fn a_batch_of_four_mixes_staves_and_pages() -> Result<()> {
     let staves: Vec<_> = batch.images.sizes().iter().map(|size| size[0] / STAVE_HEIGHT).collect();
     assert_eq!(staves, [1, MOST_STAVES, 1, MOST_STAVES]);
     assert_eq!(batch.inputs.lengths(), batch.labels.lengths());
-    Ok(())
-}
-
-#[test]
-fn it_trains_resumes_and_validates() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let last_metric = |name: &str, more: &[&str]| -> Result<f64> {
-        let flags = ["example", "--device", "cpu", "--steps", "60"].iter().chain(more);
-        train(&Flags { out: folder.path().to_owned(), ..Flags::parse_from(flags) })?;
-        let metrics = std::fs::read_to_string(folder.path().join("metrics.jsonl"))?;
-        let value = |line| serde_json::from_str::<Value>(line).unwrap()[name].as_f64();
-        Ok(metrics.lines().rev().find_map(value).unwrap())
-    };
-    let first = last_metric("loss", &["--stop-after", "1"])?;
-    let last = last_metric("valid_loss", &[])?;
-    assert!(last < 0.9 * first, "the loss went from {first} to {last}");
     Ok(())
 }
