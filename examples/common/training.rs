@@ -55,6 +55,9 @@ pub(crate) struct Training {
     /// Whether to save memory by running each block again in the backward pass: auto, always or never
     #[arg(long, value_name = "NAME", default_value_t)]
     recompute: Recompute,
+    /// Divide the optimizer's state among the ranks
+    #[arg(long)]
+    shard_optimizer: bool,
     /// How samples lie in a batch
     #[arg(long, value_enum, default_value_t = Layout::Packed)]
     layout: Layout,
@@ -122,6 +125,7 @@ impl Training {
             .schedule(self.warmup_steps.map_or(schedule, |steps| schedule.warmup_steps(steps)))
             .precision(self.precision)
             .recompute(self.recompute)
+            .shard_optimizer(self.shard_optimizer)
             .eval_every(self.eval_every)
             .save_every(self.save_every)
             .stop_after(self.stop_after)

@@ -51,8 +51,9 @@ fn the_examples_take_the_same_steps_on_any_ranks_and_speak_once() {
         }
         for (ranks, stop) in [(2, 3), (3, 6), (1, 9)] {
             run(ranks, &format!("--out elastic --stop-after {stop}"));
+            run(ranks, &format!("--out sharded --stop-after {stop} --shard-optimizer"));
         }
-        for found in ["2", "3", "4", "elastic"] {
+        for found in ["2", "3", "4", "elastic", "sharded"] {
             assert_same_steps(&workspace.path(found), &workspace.path("1"), 1e-3);
         }
     }
@@ -134,7 +135,9 @@ fn killing_ranks_at_random_changes_no_bit() {
     // The length is open at first, so that no machine is fast enough to finish before the last kill.
     let constant = "--decay constant --warmup-steps 2 --eval-every 0";
     while kills < 20 {
-        let job = start(&workspace, &format!("{constant} --save-every 2 --steps 999999"));
+        let sharding = ["", "--shard-optimizer"][kills % 2];
+        let job =
+            start(&workspace, &format!("{constant} --save-every 2 --steps 999999 {sharding}"));
         thread::sleep(Duration::from_micros(random.below(20_000) as u64));
         kills += usize::from(!signal(job, random.below(2), "KILL").0);
     }

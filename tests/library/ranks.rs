@@ -1,10 +1,15 @@
 //! The learner on several ranks.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use emberloom::burn::Tensor;
+use emberloom::burn::module::Module;
 use emberloom::burn::tensor::Device;
 use emberloom::prelude::*;
-use emberloom::{Control, Event, Map, Outcome, Prediction};
+use emberloom::{
+    Control, Event, Map, Optimizer, Outcome, ParameterState, Prediction, UpdateContext,
+};
 use tempfile::TempDir;
 
 use crate::example::{Workspace, finish};
@@ -74,6 +79,53 @@ fn and_draws_the_same_noise() {
     });
 }
 
+/// AdamW, which counts the values that it updates, and so keeps state for.
+struct Counting<'a>(&'a AtomicUsize, bool);
+
+impl Optimizer for Counting<'_> {
+    fn name(&self) -> &str {
+        "adamw"
+    }
+
+    fn update(
+        &self,
+        value: Tensor<2>,
+        gradient: Tensor<2>,
+        state: &mut ParameterState,
+        context: &UpdateContext<'_>,
+    ) -> Result<Tensor<2>> {
+        self.0.fetch_add(value.shape().num_elements(), Relaxed);
+        let value = AdamW::new().update(value, gradient, state, context)?;
+        let moment = state.take("exp_avg").unwrap();
+        assert_eq!(moment.dims(), value.dims());
+        state.put("exp_avg", moment);
+        Ok(value)
+    }
+
+    fn needs_whole_matrices(&self) -> bool {
+        self.1
+    }
+}
+
+#[test]
+fn sharding_the_optimizer_divides_its_state_and_changes_no_bit() {
+    let plain = |world, settings, run: &Path| learner(world, Budget::Tokens(90), settings).run(run);
+    let stages = [(2, 3), (3, 5), (1, 6), (4, 8)];
+    let expected = in_stages(&stages, plain);
+    for (needs_whole_matrices, unevenness) in [(false, 0.03), (true, 0.3)] {
+        let counts: [AtomicUsize; 4] = Default::default();
+        let sharded = in_stages(&stages, |world, settings, run| {
+            let unused = AtomicUsize::new(0);
+            let count = if world.size() == 4 { &counts[world.rank()] } else { &unused };
+            let learner = learner(world, Budget::Tokens(90), settings.shard_optimizer(true));
+            learner.optimizer(Counting(count, needs_whole_matrices)).run(run)
+        });
+        assert_same_run(sharded.path(), expected.path());
+        let (steps, counts) = (2.0, counts.map(|count| count.into_inner() as f64));
+        assert_near(&counts, &[steps * tiny_gpt().num_params() as f64 / 4.0; 4], unevenness);
+    }
+}
+
 #[test]
 fn all_ranks_end_with_the_same_weights_at_the_same_step_under_a_clock() {
     let run = TempDir::new().unwrap();
@@ -108,6 +160,10 @@ fn a_request_on_one_rank_is_followed_on_all() {
 
 #[test]
 fn an_error_on_one_rank_ends_all_with_its_message_and_keeps_the_steps() {
+    [false, true].into_iter().for_each(fail_on_rank_1);
+}
+
+fn fail_on_rank_1(is_sharded: bool) {
     let run = TempDir::new().unwrap();
     let errors = on_ranks(3, |world| {
         let rank = world.rank();
@@ -117,10 +173,11 @@ fn an_error_on_one_rank_ends_all_with_its_message_and_keeps_the_steps() {
         });
         let loader = Loader::new(rows, PackingCollator, Budget::Samples(3))
             .sampler(emberloom::PretrainingSampler);
-        let error = Learner::new(tiny_gpt(), CausalLm, loader, steps(8))
-            .world(world)
-            .run(&run)
-            .unwrap_err();
+        let error =
+            Learner::new(tiny_gpt(), CausalLm, loader, steps(8).shard_optimizer(is_sharded))
+                .world(world)
+                .run(&run)
+                .unwrap_err();
         error.to_string()
     });
     assert!(

@@ -26,6 +26,7 @@ pub struct RunSettings {
     pub(crate) max_grad_norm: Option<f64>,
     pub(crate) precision: Precision,
     pub(crate) recompute: Recompute,
+    pub(crate) shard_optimizer: bool,
     pub(crate) eval_every: u64,
     pub(crate) save_every: u64,
     pub(crate) keep_checkpoints: usize,
@@ -49,6 +50,7 @@ impl RunSettings {
             max_grad_norm: Some(1.0),
             precision: Precision::Auto,
             recompute: Recompute::Auto,
+            shard_optimizer: false,
             eval_every: 500,
             save_every: 500,
             keep_checkpoints: 2,
@@ -79,6 +81,12 @@ impl RunSettings {
     #[must_use]
     pub fn recompute(self, recompute: Recompute) -> Self {
         Self { recompute, ..self }
+    }
+
+    /// Divides the optimizer's state among the ranks (ZeRO-1). The steps stay the same.
+    #[must_use]
+    pub fn shard_optimizer(self, shard_optimizer: bool) -> Self {
+        Self { shard_optimizer, ..self }
     }
 
     /// Validates every so many steps and after the last, or never if 0. The default is 500.

@@ -58,6 +58,7 @@ impl Description {
         let execution = Settings::new()
             .with("device", describe_device(&trainee.device))
             .with("ranks", trainee.world.size())
+            .with("shard_optimizer", settings.shard_optimizer)
             .with("parameters", trainee.parameters.size())
             .with("loader", &data.execution)
             .with("recompute", settings.recompute)
@@ -78,6 +79,7 @@ impl Description {
             .with("save_every", save_every)
             .with("stop_after", stop_after)
             .with("max_skipped_in_a_row", max_skipped_in_a_row)
+            .with("shard_optimizer", settings.shard_optimizer)
             .with("division", &self.division);
         let all = world.exchange([self.fixed.clone(), self.adjustable.clone(), shared])?;
         for (rank, theirs) in all.iter().enumerate() {

@@ -4,6 +4,7 @@ mod horizon;
 mod parameters;
 mod records;
 mod run;
+mod shares;
 mod totals;
 mod trainee;
 

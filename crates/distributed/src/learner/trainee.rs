@@ -1,5 +1,7 @@
 //! The model under training, and the mathematics of a step.
 
+use std::collections::VecDeque;
+
 use burn::Tensor;
 use burn::module::Module;
 use burn::tensor::Device;
@@ -11,10 +13,11 @@ use emberloom_data::{LoadedStep, MicroBatch};
 
 use super::broadcast::broadcast;
 use super::parameters::{GradientSums, Parameters};
+use super::shares::Shares;
 use super::totals::{Means, Totals};
 use crate::checkpoint::Checkpoint;
 use crate::optimizer::OptimizerState;
-use crate::{Optimizer, SkipReason, UpdateContext, ValidationReport, World};
+use crate::{Optimizer, Parameter, SkipReason, UpdateContext, ValidationReport, World};
 
 pub(super) struct Trainee<'a, M, O> {
     /// It is taken out only to be replaced.
@@ -23,6 +26,8 @@ pub(super) struct Trainee<'a, M, O> {
     pub(super) objective: O,
     pub(super) optimizer: Box<dyn Optimizer + 'a>,
     state: OptimizerState,
+    /// If the state is sharded.
+    shares: Option<Shares>,
     pub(super) world: World,
     pub(super) kernels: Kernels,
     /// It records no gradients.
@@ -69,10 +74,21 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
             objective,
             optimizer,
             state,
+            shares: None,
             world,
             kernels,
             device,
         })
+    }
+
+    /// Call it before there is any state.
+    pub(super) fn shard_state(&mut self) {
+        let may_cut = !self.optimizer.needs_whole_matrices();
+        self.shares = Some(Shares::new(&self.parameters.trained, may_cut, &self.world));
+    }
+
+    pub(super) fn is_sharded(&self) -> bool {
+        self.shares.is_some()
     }
 
     pub(super) fn model(&self) -> &M {
@@ -103,7 +119,7 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
             ));
         }
 
-        let or_zero = |(sum, parameter): (Option<_>, &crate::Parameter)| {
+        let or_zero = |(sum, parameter): (Option<_>, &Parameter)| {
             sum.unwrap_or_else(|| Tensor::zeros(parameter.matrix_shape(), &self.device))
         };
         let sums = sums.into_iter().zip(&self.parameters.trained).map(or_zero).collect();
@@ -124,15 +140,36 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
     ) -> Result<()> {
         let clipping = max_norm.map_or(1.0, |most| (most / gradients.norm).min(1.0));
         let scale = clipping / gradients.means.weight;
-        let mut sums = gradients.sums.into_iter();
-        let model =
-            self.parameters.replace(self.model.take().expect(REPLACED), |parameter, value| {
-                let sum = sums.next().expect("each parameter has a gradient");
-                let gradient = self.kernels.scale(sum, scale)?;
-                let context =
-                    UpdateContext { parameter, learning_rate, update, kernels: &self.kernels };
-                self.optimizer.update(value, gradient, self.state.of(&parameter.name), &context)
-            })?;
+        let (model, mut sums) = (self.model.take().expect(REPLACED), gradients.sums.into_iter());
+        let mut next_sum = || sums.next().expect("each parameter has a gradient");
+        let mut step = |parameter: &Parameter, value, sum| {
+            let context =
+                UpdateContext { parameter, learning_rate, update, kernels: &self.kernels };
+            let gradient = self.kernels.scale(sum, scale)?;
+            self.optimizer.update(value, gradient, self.state.of(&parameter.name), &context)
+        };
+        let model = match &self.shares {
+            None => self
+                .parameters
+                .replace(model, |parameter, value| step(parameter, value, next_sum()))?,
+            Some(shares) => {
+                // A rank may fail only while the others can still be told, so all parts come first.
+                let mut parts = VecDeque::new();
+                let model =
+                    self.world.agree_soon(self.parameters.replace(model, |parameter, value| {
+                        let own = shares
+                            .cut(&parameter.name, value.clone())
+                            .zip(shares.cut(&parameter.name, next_sum()));
+                        parts.push_back(
+                            own.map(|(value, sum)| step(parameter, value, sum)).transpose()?,
+                        );
+                        Ok(value)
+                    }))?;
+                self.parameters.replace(model, |parameter, value| {
+                    shares.join(&parameter.name, parts.pop_front().flatten(), value.zeros_like())
+                })?
+            }
+        };
         self.model = Some(model);
         Ok(())
     }
@@ -170,10 +207,17 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         Ok(())
     }
 
-    /// The model's tensors, and the optimizer's.
-    pub(super) fn tensors(&self) -> (Vec<NamedTensor>, Vec<NamedTensor>) {
+    pub(super) fn model_tensors(&self) -> Vec<NamedTensor> {
         // `valid` brings running statistics up to date.
-        (module_tensors(&self.model().valid()), self.state.tensors())
+        module_tensors(&self.model().valid())
+    }
+
+    /// If the state is sharded, all ranks must call it, and only rank 0 gets the tensors.
+    pub(super) fn optimizer_tensors(&self) -> Result<Vec<NamedTensor>> {
+        match &self.shares {
+            Some(shares) => shares.gather(&self.state, &self.device),
+            None => Ok(self.state.tensors()),
+        }
     }
 
     pub(super) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
@@ -193,7 +237,12 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         self.model = Some(load_module(self.model.take().expect(REPLACED), |name| {
             checkpoint.model.get(name)
         })?);
-        self.state = OptimizerState::load(&checkpoint.optimizer, &self.device)?;
+        self.state = OptimizerState::load(&checkpoint.optimizer, &self.device, |name, whole| {
+            match &self.shares {
+                Some(shares) => shares.cut(name, whole),
+                None => Some(whole),
+            }
+        })?;
         Ok(())
     }
 }

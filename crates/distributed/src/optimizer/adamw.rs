@@ -120,6 +120,10 @@ impl Optimizer for AdamW {
         Ok(value)
     }
 
+    fn needs_whole_matrices(&self) -> bool {
+        false
+    }
+
     fn check(&self, parameters: &[Parameter]) -> Result<()> {
         for beta in self.betas {
             require("a beta of AdamW", beta, (0.0..1.0).contains(&beta), "from 0 and below 1")?;

@@ -29,6 +29,12 @@ pub trait Optimizer {
         context: &UpdateContext<'_>,
     ) -> Result<Tensor<2>>;
 
+    /// Whether a row's update depends on other rows. If not, sharded state is cut by rows, and
+    /// [`update`](Self::update) gets some of a parameter's rows. Otherwise each rank takes whole parameters.
+    fn needs_whole_matrices(&self) -> bool {
+        true
+    }
+
     /// Checks the optimizer's settings against the trained parameters, before the first step.
     fn check(&self, parameters: &[Parameter]) -> Result<()> {
         let _ = parameters;

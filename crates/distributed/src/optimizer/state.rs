@@ -30,20 +30,25 @@ impl OptimizerState {
         self.0.entry(parameter.to_owned()).or_default()
     }
 
-    pub(crate) fn tensors(&self) -> Vec<NamedTensor> {
-        let named = |(parameter, state): (&String, &ParameterState)| -> Vec<_> {
-            state
-                .0
-                .iter()
-                .map(|(kind, tensor)| {
-                    NamedTensor::new(format!("{parameter}/{kind}"), tensor.clone())
-                })
-                .collect()
-        };
-        self.0.iter().flat_map(named).collect()
+    /// Each tensor, after the name of its parameter and its kind.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str, &Tensor<2>)> {
+        let all = self.0.iter();
+        all.flat_map(|(name, state)| state.0.iter().map(move |(kind, it)| (&**name, &**kind, it)))
     }
 
-    pub(crate) fn load(file: &TensorFile, device: &Device) -> Result<Self> {
+    pub(crate) fn tensors(&self) -> Vec<NamedTensor> {
+        let named = |(name, kind, it): (_, _, &Tensor<2>)| {
+            NamedTensor::new(format!("{name}/{kind}"), it.clone())
+        };
+        self.iter().map(named).collect()
+    }
+
+    /// The state in `file`, or of each tensor what `keep` makes of it, given its parameter's name.
+    pub(crate) fn load(
+        file: &TensorFile,
+        device: &Device,
+        keep: impl Fn(&str, Tensor<2>) -> Option<Tensor<2>>,
+    ) -> Result<Self> {
         let mut state = Self::default();
         for name in file.names() {
             let data = file.get(&name)?;
@@ -55,7 +60,9 @@ impl OptimizerState {
                 ));
             };
             let dtype = data.dtype();
-            state.of(parameter).put(kind, Tensor::from_data(data, (device, dtype)));
+            if let Some(kept) = keep(parameter, Tensor::from_data(data, (device, dtype))) {
+                state.of(parameter).put(kind, kept);
+            }
         }
         Ok(state)
     }

@@ -112,7 +112,7 @@ impl World {
     }
 
     /// Tells the others of `error`, in place of what they wait for, unless they know of it.
-    fn fail(&self, error: Error) -> Error {
+    pub(crate) fn fail(&self, error: Error) -> Error {
         if self.size() == 1 || error.is_shared() {
             return error;
         }

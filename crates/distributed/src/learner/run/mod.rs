@@ -180,10 +180,15 @@ where
         self.records.as_mut().map_or(Ok(()), |records| records.metrics.append(report))
     }
 
-    /// Saves the latest step, unless it is saved already. Rank 0 has all of it, and needs no other.
+    /// Saves the latest step, unless it is saved already. Rank 0 writes it, and needs the other ranks
+    /// only for sharded state.
     fn save(&mut self) -> Result<()> {
-        let Some(records) = self.records.as_ref().filter(|_| self.saved_step != self.counters.step)
-        else {
+        if self.saved_step == self.counters.step {
+            return Ok(());
+        }
+        let optimizer = self.trainee.optimizer_tensors()?;
+        let Some(records) = &self.records else {
+            self.saved_step = self.counters.step;
             return Ok(());
         };
         records.metrics.sync()?;
@@ -193,7 +198,7 @@ where
             fixed: fixed.clone(),
             adjustable: adjustable.clone(),
         };
-        let (model, optimizer) = self.trainee.tensors();
+        let model = self.trainee.model_tensors();
         // Weights that may be ruined must not push good ones out.
         let keep = if self.counters.skipped_in_a_row > 0 {
             usize::MAX
@@ -214,6 +219,11 @@ where
 
     /// Keeps the steps so far after an error that has left the model as it was.
     fn save_despite(&mut self, error: Error) -> Error {
+        // The others must hear of it first, or they would not send their shares.
+        let error = self.world.fail(error);
+        if self.trainee.is_sharded() && !error.is_shared() {
+            return error;
+        }
         if let Err(also) = self.save() {
             drop(self.callbacks.notify(&format!("the steps so far could not be saved: {also}")));
         }

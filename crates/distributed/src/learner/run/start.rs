@@ -53,6 +53,9 @@ where
             .map_err(|error| error.context("the validation set"))?;
         let data = loader.describe();
         let mut trainee = Trainee::new(model, objective, optimizer, world.clone(), data.seed)?;
+        if settings.shard_optimizer && world.size() > 1 {
+            trainee.shard_state();
+        }
         let description = Description::new(
             &trainee,
             &settings,
