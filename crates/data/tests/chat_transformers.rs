@@ -1,15 +1,13 @@
 //! Chats give the ids of Transformers' `apply_chat_template`, with SmolLM2-135M-Instruct's tokenizer.
 
 mod chat_support;
-
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs};
+mod python;
 
 use chat_support::{Records, TOOLS};
 use emberloom_core::Dataset;
 use emberloom_data::chat::{Conversation, Message, ToolCall};
 use emberloom_data::{DataFiles, HfTokenizer, Record, RecordSource, TokenCache};
+use python::required;
 use serde_json::json;
 
 const FILES: [(&str, &str, usize); 6] = [
@@ -20,10 +18,6 @@ const FILES: [(&str, &str, usize); 6] = [
     ("openai_stock_toolcall.jsonl", "OpenAI messages", 86),
     ("derived_openai_tool_parts.jsonl", "OpenAI messages", 200),
 ];
-
-fn required(variable: &str) -> PathBuf {
-    env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set")).into()
-}
 
 fn tokenizer() -> HfTokenizer {
     HfTokenizer::load(required("EMBERLOOM_TEST_TOKENIZER")).unwrap()
@@ -45,17 +39,9 @@ fn chats((file, name, count): (&str, &str, usize)) -> Vec<Conversation> {
 
 /// Compares the ids, and the masks too if the template marks the answers for Transformers.
 fn assert_as_transformers(chats: &[Conversation], template: Option<&str>) {
-    let request = tempfile::NamedTempFile::new().unwrap();
     let folder = required("EMBERLOOM_TEST_TOKENIZER");
     let content = json!({"tokenizer": folder, "template": template, "chats": chats});
-    fs::write(&request, content.to_string()).unwrap();
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python/chat_oracle.py");
-    let output =
-        Command::new(required("EMBERLOOM_PYTHON")).arg(script).arg(request.path()).output();
-    let output = output.unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let expected: Vec<(Vec<u32>, Option<Vec<u8>>)> =
-        serde_json::from_slice(&output.stdout).unwrap();
+    let expected: Vec<(Vec<u32>, Option<Vec<u8>>)> = python::ask("chat_oracle.py", &content);
     assert_eq!(expected.len(), chats.len());
 
     let ours = template.map_or_else(tokenizer, |it| tokenizer().with_chat_template(it).unwrap());

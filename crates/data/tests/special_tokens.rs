@@ -2,10 +2,9 @@
 
 #[path = "chat_support/bytes.rs"]
 mod bytes;
+mod python;
 
-use std::path::Path;
-use std::process::Command;
-use std::{env, fs};
+use std::fs;
 
 use bytes::{folder, tokenizer};
 use emberloom_data::chat::{Conversation, Message};
@@ -88,8 +87,7 @@ fn a_save_keeps_the_end_token_and_the_settings_of_transformers() {
 #[test]
 #[ignore = "needs EMBERLOOM_PYTHON and EMBERLOOM_TEST_TOKENIZER"]
 fn python_gives_our_ids_and_finds_the_settings() {
-    let required = |name| env::var_os(name).unwrap_or_else(|| panic!("{name} is not set"));
-    let smol = HfTokenizer::load(required("EMBERLOOM_TEST_TOKENIZER")).unwrap();
+    let smol = HfTokenizer::load(python::required("EMBERLOOM_TEST_TOKENIZER")).unwrap();
     let ours = smol.with_end_token("<|endoftext|>").unwrap().parse_special_tokens(true);
     let ours = ours.with_special_token("mask_token", "<M>").unwrap();
     // The vocabulary has this one, as a plain token.
@@ -103,14 +101,7 @@ fn python_gives_our_ids_and_finds_the_settings() {
         "extra_special_tokens": ["<|im_start|>", "<|im_end|>"],
     });
 
-    let request = tempfile::NamedTempFile::new().unwrap();
     let content = json!({"folders": [folder.path()], "texts": texts, "attributes": attributes});
-    fs::write(&request, content.to_string()).unwrap();
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python/tokenizer_oracle.py");
-    let output =
-        Command::new(required("EMBERLOOM_PYTHON")).arg(script).arg(request.path()).output();
-    let output = output.unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let [answers]: [Vec<(Vec<u32>, String)>; 1] = serde_json::from_slice(&output.stdout).unwrap();
+    let [answers]: [Vec<(Vec<u32>, String)>; 1] = python::ask("tokenizer_oracle.py", &content);
     assert_eq!(answers, texts.map(|text| (ours.encode_prompt(text).unwrap(), text.to_owned())));
 }

@@ -4,5 +4,7 @@ mod budget;
 mod kinds;
 mod like;
 mod merges;
+#[path = "../python/mod.rs"]
+mod python;
 mod support;
 mod transformers;

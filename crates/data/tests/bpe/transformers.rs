@@ -1,18 +1,14 @@
 //! What is trained loads in Python, and gives our ids there.
 
-use std::path::Path;
-use std::process::Command;
-use std::{env, fs};
-
 use emberloom_data::bpe::{BpeKind, BpeTrainer};
 use serde_json::json;
 
+use crate::python::{self, required};
 use crate::support::*;
 
 #[test]
 #[ignore = "needs EMBERLOOM_PYTHON and EMBERLOOM_TEST_TOKENIZER"]
 fn tokenizers_and_transformers_give_our_ids() {
-    let required = |name| env::var_os(name).unwrap_or_else(|| panic!("{name} is not set"));
     let kinds = [BpeKind::ByteLevel, BpeKind::SentencePiece, BpeKind::Smiles];
     let smol = BpeTrainer::like(required("EMBERLOOM_TEST_TOKENIZER"), 1500).unwrap();
     let trainers = kinds.map(|kind| BpeTrainer::new(kind, 1500)).into_iter();
@@ -21,15 +17,9 @@ fn tokenizers_and_transformers_give_our_ids() {
     let folders = Vec::from_iter(tokenizers.iter().map(saved));
     let texts = [code(), AWKWARD.map(String::from).into(), vec!["CCl[C@@H]%10".into()]].concat();
 
-    let request = tempfile::NamedTempFile::new().unwrap();
     let paths = Vec::from_iter(folders.iter().map(|folder| folder.path()));
-    fs::write(&request, json!({"folders": paths, "texts": texts}).to_string()).unwrap();
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python/tokenizer_oracle.py");
-    let output =
-        Command::new(required("EMBERLOOM_PYTHON")).arg(script).arg(request.path()).output();
-    let output = output.unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let answers: Vec<Vec<(Vec<u32>, String)>> = serde_json::from_slice(&output.stdout).unwrap();
+    let request = json!({"folders": paths, "texts": texts});
+    let answers: Vec<Vec<(Vec<u32>, String)>> = python::ask("tokenizer_oracle.py", &request);
 
     assert_eq!(answers.len(), tokenizers.len());
     for (number, (tokenizer, answers)) in tokenizers.into_iter().zip(answers).enumerate() {
