@@ -1,13 +1,15 @@
 //! Which rows of each parameter a rank updates, when the optimizer's state is sharded (ZeRO-1).
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use burn::Tensor;
+use burn::module::Module;
 use burn::tensor::Device;
 use emberloom_compute::state::NamedTensor;
 use emberloom_core::{Error, Result};
 
+use super::parameters::Parameters;
 use crate::optimizer::OptimizerState;
 use crate::{Parameter, World};
 
@@ -52,8 +54,29 @@ impl Shares {
         Some(whole.select(0, rows))
     }
 
+    /// `model` after each rank has made the `step` of its own rows. `next_sum` gives the gradients in order.
+    pub(super) fn update<M: Module>(
+        &self,
+        parameters: &Parameters,
+        model: M,
+        mut next_sum: impl FnMut() -> Tensor<2>,
+        mut step: impl FnMut(&Parameter, Tensor<2>, Tensor<2>) -> Result<Tensor<2>>,
+    ) -> Result<M> {
+        // A rank may fail only while the others can still be told, so all parts come first.
+        let mut parts = VecDeque::new();
+        let unchanged = parameters.replace(model, |parameter, value| {
+            let cut = |whole| self.cut(&parameter.name, whole);
+            let own = cut(value.clone()).zip(cut(next_sum()));
+            parts.push_back(own.map(|(value, sum)| step(parameter, value, sum)).transpose()?);
+            Ok(value)
+        });
+        parameters.replace(self.world.agree_soon(unchanged)?, |parameter, value| {
+            self.join(&parameter.name, parts.pop_front().flatten(), value.zeros_like())
+        })
+    }
+
     /// `zeros` with each rank's `part` in its place. All ranks call it, and all get it.
-    pub(super) fn join(
+    fn join(
         &self,
         parameter: &str,
         part: Option<Tensor<2>>,

@@ -1,7 +1,5 @@
 //! The model under training, and the mathematics of a step.
 
-use std::collections::VecDeque;
-
 use burn::Tensor;
 use burn::module::Module;
 use burn::tensor::Device;
@@ -152,23 +150,7 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
             None => self
                 .parameters
                 .replace(model, |parameter, value| step(parameter, value, next_sum()))?,
-            Some(shares) => {
-                // A rank may fail only while the others can still be told, so all parts come first.
-                let mut parts = VecDeque::new();
-                let model =
-                    self.world.agree_soon(self.parameters.replace(model, |parameter, value| {
-                        let own = shares
-                            .cut(&parameter.name, value.clone())
-                            .zip(shares.cut(&parameter.name, next_sum()));
-                        parts.push_back(
-                            own.map(|(value, sum)| step(parameter, value, sum)).transpose()?,
-                        );
-                        Ok(value)
-                    }))?;
-                self.parameters.replace(model, |parameter, value| {
-                    shares.join(&parameter.name, parts.pop_front().flatten(), value.zeros_like())
-                })?
-            }
+            Some(shares) => shares.update(&self.parameters, model, next_sum, step)?,
         };
         self.model = Some(model);
         Ok(())
