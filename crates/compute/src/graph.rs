@@ -15,6 +15,8 @@ use burn_autodiff::grads::Gradients;
 use burn_autodiff::ops::{Backward, NodeGuard, Ops};
 use burn_flex::FlexTensor;
 
+use crate::timer::TimedOperation;
+
 type Recorded<B> = <Autodiff<B> as burn::backend::BackendTypes>::FloatTensorPrimitive;
 
 /// Runs `$body` on the tensor in `$kind`, and names the variant that held it `$wrap`.
@@ -63,6 +65,7 @@ pub(crate) fn detach<const D: usize>(tensor: Tensor<D>) -> (Tensor<D>, Link) {
 /// Makes `output` a function of `inputs`.
 ///
 /// `backward` gets the output's gradient and which inputs want one, and gives at least those.
+/// If it is attached within a timed operation, its time goes to that operation.
 pub(crate) fn attach<const D: usize, const N: usize>(
     output: Tensor<D>,
     inputs: [Link; N],
@@ -73,7 +76,14 @@ pub(crate) fn attach<const D: usize, const N: usize>(
     };
     let constant = || Recorded::<Flex>::new(FlexTensor::zeros([1].into(), DType::F32)).node();
     let nodes = inputs.map(|link| link.node.map_or_else(constant, |(node, _)| node));
-    let step = Step(Box::new(|upstream, wanted| backward(Tensor::from_dispatch(upstream), wanted)));
+    let operation = TimedOperation::current();
+    let step = Step(Box::new(move |upstream, wanted| {
+        let pass = || backward(Tensor::from_dispatch(upstream), wanted);
+        match operation {
+            Some(operation) => operation.time(pass),
+            None => pass(),
+        }
+    }));
     let kind = on_backend!(output.into_dispatch().kind, |output, wrap| wrap(
         step.record(nodes, output, strategy)
     ));

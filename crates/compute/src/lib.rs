@@ -13,6 +13,7 @@ mod out_of_memory;
 mod precision;
 mod profile;
 mod recompute;
+mod timer;
 
 #[doc(hidden)]
 pub mod state;
@@ -33,3 +34,5 @@ pub use profile::{GpuProfile, GpuProfiler, KernelProfile};
 #[doc(hidden)]
 pub use recompute::ActivationLimit;
 pub use recompute::Recompute;
+#[doc(hidden)]
+pub use timer::{KernelTimer, Tally};

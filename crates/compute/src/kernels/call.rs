@@ -1,4 +1,4 @@
-//! Checks an operation's arguments, and chooses the code to run.
+//! Checks an operation's arguments, and chooses and runs its code.
 
 use std::fmt::Display;
 
@@ -130,7 +130,17 @@ impl<'a> Call<'a> {
         Self { suits_gpu: false, ..self }
     }
 
-    pub(super) fn choose(self) -> Code<'a> {
+    /// Gives `work` the code that suits the arguments. It runs under the kernels' timer, if they have
+    /// one, and so does any backward pass that it attaches.
+    pub(super) fn run<T>(self, work: impl FnOnce(Code<'a>) -> T) -> T {
+        let code = self.choose();
+        match &self.kernels.timer {
+            Some(timer) => timer.call(self.operation, || work(code)),
+            None => work(code),
+        }
+    }
+
+    fn choose(&self) -> Code<'a> {
         let (code, implementation) = match &self.kernels.cpu {
             Some(cpu) if self.suits_cpu => (Code::Cpu(cpu), Implementation::Cpu),
             #[cfg(feature = "gpu")]

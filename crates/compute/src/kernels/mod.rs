@@ -40,7 +40,7 @@ use self::cpu::{Cpu, Isa};
 pub use self::cross_entropy::TargetWeight;
 pub use self::heads::Heads;
 pub use self::rope::Rotation;
-use crate::Precision;
+use crate::{KernelTimer, Precision};
 
 /// Fused operations on packed `[rows, width]` activations, which work under Burn's autodiff.
 ///
@@ -60,6 +60,7 @@ pub struct Kernels {
     gpu: gpu::Gpu,
     precision: Precision,
     used: Arc<Mutex<BTreeMap<&'static str, Implementation>>>,
+    timer: Option<KernelTimer>,
 }
 
 /// The code that ran an operation.
@@ -84,6 +85,7 @@ impl Kernels {
             gpu: gpu::Gpu::default(),
             precision: Precision::F32,
             used: Arc::default(),
+            timer: None,
         }
     }
 
@@ -112,6 +114,13 @@ impl Kernels {
     #[must_use]
     pub fn reference(&self) -> Self {
         Self { cpu: None, precision: Precision::F32, ..self.clone() }
+    }
+
+    /// Sets what times the operations and their backward passes. The default is nothing.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn timed(self, timer: Option<KernelTimer>) -> Self {
+        Self { timer, ..self }
     }
 
     /// Each operation that has run, with the code that ran it last.

@@ -55,12 +55,12 @@ impl Kernels {
                 call.parameter(name, tensor, shape)?;
             }
         }
-        Ok(match call.choose() {
+        Ok(call.run(|code| match code {
             Code::Cpu(cpu) => updates.into_iter().map(|it| cpu::adamw(cpu, it, &step)).collect(),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::adamw(gpu, updates, step),
             Code::Reference => updates.into_iter().map(|it| reference::adamw(it, &step)).collect(),
-        })
+        }))
     }
 }
 

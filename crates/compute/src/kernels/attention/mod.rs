@@ -39,13 +39,13 @@ impl Kernels {
         let mut call = Call::new(&kernels, "attention");
         let head_width = heads.check(&mut call, &qkv, spans.rows())?;
         let reach = Reach::new(spans, &Vec::from_iter(0..spans.rows()), visibility);
-        Ok(match choose(call, &qkv, head_width) {
-            Code::Cpu(cpu) => cpu::attention(cpu, qkv, reach, heads),
+        fitted(call, &qkv, head_width).run(|code| match code {
+            Code::Cpu(cpu) => Ok(cpu::attention(cpu, qkv, reach, heads)),
             #[cfg(feature = "gpu")]
-            Code::Gpu(gpu) => gpu::attention(gpu, qkv, reach, heads),
+            Code::Gpu(gpu) => Ok(gpu::attention(gpu, qkv, reach, heads)),
             Code::Reference => {
                 let (queries, key_values) = heads.split(qkv)?;
-                reference::attention(queries, key_values, &reach, heads)
+                Ok(reference::attention(queries, key_values, &reach, heads))
             }
         })
     }
@@ -83,12 +83,12 @@ impl Kernels {
             [spans.rows(), 2 * heads.key_values() * head_width],
         )?;
         let reach = Reach::new(spans, rows, visibility);
-        Ok(match choose(call, &queries, head_width) {
+        Ok(fitted(call, &queries, head_width).run(|code| match code {
             Code::Cpu(cpu) => cpu::attention_of_rows(cpu, queries, key_values, reach, heads),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::attention_of_rows(gpu, queries, key_values, reach, heads),
             Code::Reference => reference::attention(queries, key_values, &reach, heads),
-        })
+        }))
     }
 
     fn for_layout(&self, spans: &Spans) -> Self {
@@ -98,12 +98,12 @@ impl Kernels {
 
 /// A head may be too wide for a GPU's shared memory.
 #[cfg_attr(not(feature = "gpu"), expect(unused_variables))]
-fn choose<'a>(call: Call<'a>, queries: &Tensor<2>, head_width: usize) -> Code<'a> {
+fn fitted<'a>(call: Call<'a>, queries: &Tensor<2>, head_width: usize) -> Call<'a> {
     #[cfg(feature = "gpu")]
     if !gpu::fits(queries, head_width) {
-        return call.without_gpu().choose();
+        return call.without_gpu();
     }
-    call.choose()
+    call
 }
 
 #[cfg(test)]

@@ -70,10 +70,10 @@ impl Kernels {
             .entries
             .take()
             .unwrap_or_else(|| Tensor::zeros(shape, (&qkv.device(), qkv.dtype())));
-        let (output, entries) = match call.without_gpu().choose() {
+        let (output, entries) = call.without_gpu().run(|code| match code {
             Code::Cpu(cpu) => cpu::cached_attention(cpu, qkv, &windows, heads, entries),
             _ => reference::cached_attention(qkv, &windows, heads, entries),
-        };
+        });
         (cache.entries, cache.lengths) = (Some(entries), lengths);
         Ok(output)
     }

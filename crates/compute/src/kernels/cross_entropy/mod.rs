@@ -96,12 +96,12 @@ fn summed_loss(
             ));
         }
     }
-    Ok(match call.choose() {
+    Ok(call.run(|code| match code {
         Code::Cpu(cpu) => cpu::cross_entropy(cpu, hidden, weight, &targets),
         #[cfg(feature = "gpu")]
         Code::Gpu(gpu) => gpu::cross_entropy(gpu, hidden, weight, targets),
         Code::Reference => reference::cross_entropy(hidden, weight, &targets),
-    })
+    }))
 }
 
 #[cfg(test)]

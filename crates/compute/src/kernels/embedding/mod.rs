@@ -24,12 +24,12 @@ impl Kernels {
         }
         call.ids(ids.iter().copied(), entries)?;
         call.optional("residual", residual.as_ref(), [ids.len(), width])?;
-        Ok(match call.choose() {
+        Ok(call.run(|code| match code {
             Code::Cpu(cpu) => cpu::embedding(cpu, table, ids, residual),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::embedding(gpu, table, ids, residual),
             Code::Reference => reference::embedding(table, ids, residual),
-        })
+        }))
     }
 }
 

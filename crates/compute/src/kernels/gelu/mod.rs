@@ -14,12 +14,12 @@ impl Kernels {
     pub fn gelu(&self, input: Tensor<2>) -> Result<Tensor<2>> {
         let mut call = Call::new(self, "gelu");
         call.operand("input", &input, [ANY, ANY])?;
-        Ok(match call.choose() {
+        Ok(call.run(|code| match code {
             Code::Cpu(cpu) => cpu::gelu(cpu, input),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::gelu(gpu, input),
             Code::Reference => reference::gelu(input),
-        })
+        }))
     }
 }
 

@@ -23,12 +23,12 @@ impl Kernels {
         let [_, width] = call.operand("input", &input, [ANY, ANY])?;
         call.parameter("weight", &weight, [width])?;
         call.parameter("bias", &bias, [width])?;
-        Ok(match call.choose() {
+        Ok(call.run(|code| match code {
             Code::Cpu(cpu) => cpu::layer_norm(cpu, input, weight, bias, epsilon as f32),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::norm(gpu, input, weight, Some(bias), epsilon as f32),
             Code::Reference => reference::layer_norm(input, weight, bias, epsilon),
-        })
+        }))
     }
 }
 

@@ -26,12 +26,12 @@ impl Kernels {
         let [_, outputs] = call.parameter("weight", &weight, [inputs, ANY])?;
         bias.iter().try_for_each(|bias| call.parameter("bias", bias, [outputs]).map(drop))?;
         call.optional("residual", residual.as_ref(), [rows, outputs])?;
-        Ok(match call.choose() {
+        Ok(call.run(|code| match code {
             Code::Cpu(cpu) => cpu::linear(cpu, input, weight, bias, residual),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::linear(gpu, input, weight, bias, residual),
             Code::Reference => reference::linear(input, weight, bias, residual),
-        })
+        }))
     }
 }
 

@@ -14,14 +14,14 @@ impl Kernels {
         let mut call = Call::new(self, "rms_norm");
         let [_, width] = call.operand("input", &input, [ANY, ANY])?;
         call.parameter("weight", &weight, [width])?;
-        Ok(match call.choose() {
+        Ok(call.run(|code| match code {
             Code::Cpu(cpu) => cpu::rms_norm(cpu, input, weight, epsilon as f32),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => {
                 super::layer_norm::gpu::norm(gpu, input, weight, None, epsilon as f32)
             }
             Code::Reference => reference::rms_norm(input, weight, epsilon),
-        })
+        }))
     }
 }
 

@@ -72,12 +72,12 @@ impl Kernels {
             return Err(call.refuse("the width of a head", head_width, problem));
         }
         let table = rotation.table.clone();
-        Ok(match call.choose() {
+        Ok(call.run(|code| match code {
             Code::Cpu(cpu) => cpu::rope(cpu, qkv, heads, table),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::rope(gpu, qkv, heads, table),
             Code::Reference => reference::rope(qkv, heads, table),
-        })
+        }))
     }
 }
 

@@ -14,10 +14,10 @@ impl Kernels {
         let tensor = tensor.without_autodiff();
         let mut call = Call::new(self, "scale");
         call.operand("input", &tensor, [ANY, ANY])?;
-        Ok(match call.without_gpu().choose() {
+        Ok(call.without_gpu().run(|code| match code {
             Code::Cpu(cpu) => cpu::scale(cpu, tensor, factor as f32),
             _ => reference::scale(tensor, factor),
-        })
+        }))
     }
 }
 

@@ -18,14 +18,14 @@ impl Kernels {
         for tensor in tensors {
             call.parameter("input", tensor, [ANY, ANY])?;
         }
-        Ok(match call.choose() {
+        Ok(call.run(|code| match code {
             Code::Cpu(cpu) => {
                 Tensor::from_data(&cpu::squared_norms(cpu, tensors)[..], &Device::flex())
             }
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::squared_norms(gpu, tensors),
             Code::Reference => reference::squared_norms(tensors),
-        })
+        }))
     }
 }
 

@@ -19,12 +19,12 @@ impl Kernels {
         if !columns.is_multiple_of(2) {
             return Err(call.refuse("the width of the input", columns, "it must be even"));
         }
-        Ok(match call.choose() {
+        Ok(call.run(|code| match code {
             Code::Cpu(cpu) => cpu::swiglu(cpu, gate_up),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::swiglu(gpu, gate_up),
             Code::Reference => reference::swiglu(gate_up),
-        })
+        }))
     }
 }
 
