@@ -68,6 +68,9 @@ pub(crate) struct Training {
     /// Under dp_balanced, groups of this many ranks share each sample
     #[arg(long, value_name = "N", default_value_t = 1)]
     context_parallel: usize,
+    /// Time each step's phases and kernels, and print a table at the end; it slows a GPU
+    #[arg(long)]
+    time_breakdown: bool,
 }
 
 #[derive(Args, Serialize)]
@@ -158,6 +161,7 @@ impl Training {
             .eval_every(self.eval_every)
             .save_every(self.save_every)
             .stop_after(self.stop_after)
+            .time_breakdown(self.time_breakdown)
     }
 
     pub(crate) fn loader<D: Dataset<Item = TokenSample>>(

@@ -256,6 +256,17 @@ fn a_run_inside_its_data_folder_resumes_even_with_stderr_closed() {
 }
 
 #[test]
+fn a_time_breakdown_ends_with_a_table_of_the_steps_after_the_first() {
+    let workspace = Workspace::new();
+    let run = |flags| finish(&mut workspace.command(&format!("{SMALL} --steps 6 {flags}")), 0);
+    assert!(!run("--stop-after 2").contains("a step takes"));
+    let printed = run("--time-breakdown");
+    for phrase in ["as the mean of 3\n", "\nbackward ", "outside kernels", "\nattention "] {
+        assert!(printed.contains(phrase), "{printed}");
+    }
+}
+
+#[test]
 fn it_trains_on_mock_tokens() {
     let workspace = Workspace::new();
     let mock = r#"--mock {"mode":"distribution"} --max-length 32 --scheduler dynamic_cp"#;

@@ -29,6 +29,7 @@ mod smiles_files;
 mod stored_formats;
 mod support;
 mod threads;
+mod time_breakdown;
 mod token_store;
 mod train_tokenizer;
 mod transformers;

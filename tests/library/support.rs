@@ -114,7 +114,9 @@ pub(crate) fn steps(count: u64) -> RunSettings {
 pub(crate) fn metrics(run: &Path) -> Vec<Value> {
     let parse = |line| {
         let mut line: Value = serde_json::from_str(line).unwrap();
-        line.as_object_mut().unwrap().retain(|key, _| !key.ends_with("seconds"));
+        line.as_object_mut()
+            .unwrap()
+            .retain(|key, _| !key.ends_with("seconds") && key != "time_breakdown");
         line
     };
     fs::read_to_string(run.join("metrics.jsonl")).unwrap().lines().map(parse).collect()

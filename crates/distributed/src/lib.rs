@@ -12,6 +12,7 @@ mod report;
 mod run_folder;
 mod schedule;
 mod settings;
+mod time_breakdown;
 mod world;
 
 pub use callback::{Callback, Control, Event, Progress, StopOnSignal};
@@ -20,4 +21,5 @@ pub use optimizer::{AdamW, Optimizer, Parameter, ParameterGroup, ParameterState,
 pub use report::{SkipReason, StepReport, ValidationReport};
 pub use schedule::{Decay, Schedule};
 pub use settings::{RunLength, RunSettings};
+pub use time_breakdown::{KernelTime, Phase, PhaseTime, TimeBreakdown};
 pub use world::World;

@@ -3,6 +3,8 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
+use crate::TimeBreakdown;
+
 /// One step of training. It is a line of `metrics.jsonl`, where what is not finite is `null`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -23,6 +25,9 @@ pub struct StepReport {
     pub seconds: f64,
     /// The time spent waiting for data.
     pub data_wait_seconds: f64,
+    /// Where this rank's time went, if [that is asked for](crate::RunSettings::time_breakdown).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_breakdown: Option<TimeBreakdown>,
     /// Why the weights were left as they were, if they were.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skipped: Option<SkipReason>,
@@ -32,7 +37,7 @@ pub struct StepReport {
 }
 
 /// The keys of a step's line, which an objective's metrics cannot take.
-pub(crate) const RESERVED: [&str; 9] = [
+pub(crate) const RESERVED: [&str; 10] = [
     "step",
     "loss",
     "grad_norm",
@@ -41,6 +46,7 @@ pub(crate) const RESERVED: [&str; 9] = [
     "samples",
     "seconds",
     "data_wait_seconds",
+    "time_breakdown",
     "skipped",
 ];
 

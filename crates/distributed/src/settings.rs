@@ -32,6 +32,7 @@ pub struct RunSettings {
     pub(crate) keep_checkpoints: usize,
     pub(crate) stop_after: Option<u64>,
     pub(crate) max_skipped_in_a_row: u64,
+    pub(crate) time_breakdown: bool,
 }
 
 /// One epoch.
@@ -56,6 +57,7 @@ impl RunSettings {
             keep_checkpoints: 2,
             stop_after: None,
             max_skipped_in_a_row: 10,
+            time_breakdown: false,
         }
     }
 
@@ -118,6 +120,14 @@ impl RunSettings {
     #[must_use]
     pub fn max_skipped_in_a_row(self, steps: u64) -> Self {
         Self { max_skipped_in_a_row: steps, ..self }
+    }
+
+    /// Adds a [`TimeBreakdown`](crate::TimeBreakdown) to each step's report. It changes no result.
+    ///
+    /// It slows a run on a GPU, which is then waited for around each phase and each kernel.
+    #[must_use]
+    pub fn time_breakdown(self, time_breakdown: bool) -> Self {
+        Self { time_breakdown, ..self }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

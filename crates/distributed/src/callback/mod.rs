@@ -1,5 +1,6 @@
 mod progress;
 mod signal;
+mod time_table;
 
 use std::path::Path;
 

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 use emberloom_core::Result;
 use indicatif::{FormattedDuration, HumanCount, ProgressBar, ProgressStyle};
 
+use super::time_table::TimeTable;
 use super::{Callback, Control, Event};
 use crate::StepReport;
 
@@ -13,6 +14,8 @@ const TIME_BETWEEN_LINES: Duration = Duration::from_secs(10);
 const SMOOTHING: f64 = 0.9;
 
 /// Shows a run on stderr: as a bar on a terminal, and elsewhere as a line every ten seconds.
+///
+/// With a [time breakdown](crate::RunSettings::time_breakdown), it ends with a table of the mean step.
 #[derive(Debug, Default)]
 pub struct Progress {
     /// Only while steps are taken on a terminal.
@@ -24,6 +27,7 @@ pub struct Progress {
     /// Decaying sums of the steps' tokens or samples, and of their seconds.
     recent: (f64, f64),
     steps_seen: u64,
+    times: Option<TimeTable>,
     /// On ranks other than 0.
     is_silent: bool,
 }
@@ -45,7 +49,12 @@ impl Progress {
             if report.tokens > 0 { (report.tokens, "tokens") } else { (report.samples, "samples") };
         // The first step is slow, and is forgotten as soon as there is another.
         self.steps_seen += 1;
-        let kept = if self.steps_seen > 2 { SMOOTHING } else { 0.0 };
+        let keeps_earlier = self.steps_seen > 2;
+        match (&mut self.times, &report.time_breakdown) {
+            (Some(times), Some(step)) if keeps_earlier => times.add(step),
+            (times, step) => *times = step.as_ref().map(TimeTable::new),
+        }
+        let kept = if keeps_earlier { SMOOTHING } else { 0.0 };
         self.recent = (self.recent.0 * kept + count as f64, self.recent.1 * kept + report.seconds);
         let speed = HumanCount((self.recent.0 / self.recent.1) as u64);
         let left = FormattedDuration(Duration::from_secs(seconds_left.round() as u64));
@@ -102,6 +111,9 @@ impl Callback for Progress {
                 self.clear();
                 if let Some(status) = self.unshown.take() {
                     self.say(&status);
+                }
+                if let Some(times) = self.times.take() {
+                    self.say(&times.to_string());
                 }
                 let skipped = if skipped > 0 {
                     format!(", of which {skipped} were skipped")

@@ -67,6 +67,7 @@ impl Description {
             .with("keep_checkpoints", settings.keep_checkpoints)
             .with("stop_after", settings.stop_after)
             .with("max_skipped_in_a_row", settings.max_skipped_in_a_row)
+            .with("time_breakdown", settings.time_breakdown)
             .with("program", notes);
         Self { fixed, adjustable, execution, division: data.division.clone() }
     }

@@ -6,6 +6,7 @@ mod passes;
 mod records;
 mod run;
 mod shares;
+mod stopwatch;
 mod totals;
 mod trainee;
 

@@ -3,14 +3,16 @@
 use burn::Tensor;
 use burn::module::Module;
 use burn::tensor::Device;
+use emberloom_compute::kernels::Kernels;
 use emberloom_compute::{Objective, RankGroup, Recompute, StepContext};
 use emberloom_core::{Error, ErrorKind, Result, unwind};
 use emberloom_data::{LoadedStep, MicroBatch};
 
 use super::parameters::GradientSums;
+use super::stopwatch::Stopwatch;
 use super::totals::{Means, Totals};
 use super::trainee::Trainee;
-use crate::{Parameter, SkipReason, ValidationReport};
+use crate::{Parameter, Phase, SkipReason, ValidationReport};
 
 /// A step's loss, and its gradient for each trained parameter, summed over all targets.
 pub(super) struct StepGradients {
@@ -35,16 +37,21 @@ impl<M: Module, O: Objective<M>> Trainee<'_, M, O> {
         &self,
         step: &LoadedStep<O::Batch>,
         recompute: Recompute,
+        stopwatch: &mut Stopwatch,
     ) -> Result<StepGradients> {
         let (model, device) = (self.model(), self.device.clone().autodiff());
+        let kernels = stopwatch.watch(&self.kernels);
         let mut totals = Totals::default();
         let mut sums: GradientSums = vec![None; self.parameters.trained.len()];
-        self.each_micro_batch(step, &device, |batch, context| {
+        self.each_micro_batch(step, &device, &kernels, |batch, context| {
+            stopwatch.enter(Phase::Forward)?;
             let context = context.recompute(recompute).activation_limit(self.activation_limit);
             let loss = self.objective.loss(model, batch, &context)?;
             totals.add(&loss)?;
+            stopwatch.enter(Phase::Backward)?;
             context.backward(&loss, |pass| self.parameters.accumulate(model, pass, &mut sums))
         })?;
+        stopwatch.enter(Phase::Reduction)?;
         (totals.tokens, totals.has_gradient) = (step.tokens, sums.iter().any(Option::is_some));
         let or_zero = |(sum, parameter): (Option<_>, &Parameter)| {
             sum.unwrap_or_else(|| Tensor::zeros(parameter.matrix_shape(), &self.device))
@@ -55,7 +62,7 @@ impl<M: Module, O: Objective<M>> Trainee<'_, M, O> {
             self.world.agree_soon(totals.read_back())?;
             sums = self.world.communicator().sum_tensors(sums)?;
         }
-        totals.add_squares(self.kernels.squared_norms(&sums)?);
+        totals.add_squares(kernels.squared_norms(&sums)?);
         let means = totals.means(&self.world)?;
         if means.weight > 0.0 && !means.has_gradient {
             return Err(Error::new(
@@ -77,7 +84,7 @@ impl<M: Module, O: Objective<M>> Trainee<'_, M, O> {
         for loaded in batches {
             let loaded = self.world.agree_soon(loaded)?;
             (totals.tokens, samples) = (totals.tokens + loaded.tokens, loaded.positions.end);
-            self.each_micro_batch(&loaded, &self.device, |batch, context| {
+            self.each_micro_batch(&loaded, &self.device, &self.kernels, |batch, context| {
                 totals.add(&self.objective.loss(&model, batch, &context)?)
             })?;
         }
@@ -91,6 +98,7 @@ impl<M: Module, O: Objective<M>> Trainee<'_, M, O> {
         &self,
         step: &LoadedStep<O::Batch>,
         device: &Device,
+        kernels: &Kernels,
         mut run: impl FnMut(&O::Batch, StepContext) -> Result<()>,
     ) -> Result<()> {
         let mut goes_on = Ok(true);
@@ -101,7 +109,7 @@ impl<M: Module, O: Objective<M>> Trainee<'_, M, O> {
                 continue;
             }
             let result = unwind::catch(|| {
-                run(&micro_batch.batch, self.context(device, micro_batch, group.clone())?)
+                run(&micro_batch.batch, self.context(device, kernels, micro_batch, group.clone())?)
             });
             goes_on = match group {
                 Some(group) => group.close(result),
@@ -114,6 +122,7 @@ impl<M: Module, O: Objective<M>> Trainee<'_, M, O> {
     fn context(
         &self,
         device: &Device,
+        kernels: &Kernels,
         micro_batch: &MicroBatch<O::Batch>,
         group: Option<RankGroup>,
     ) -> Result<StepContext> {
@@ -123,7 +132,7 @@ impl<M: Module, O: Objective<M>> Trainee<'_, M, O> {
             let seed = group.as_ref().map_or(seed, |group| seed.at(group.member() as u64));
             device.seed(seed.random().bits());
         }
-        Ok(StepContext::new(device, &self.kernels, micro_batch.context.clone()).shared_by(group))
+        Ok(StepContext::new(device, kernels, micro_batch.context.clone()).shared_by(group))
     }
 }
 

@@ -14,9 +14,10 @@ use super::broadcast::broadcast;
 use super::parameters::Parameters;
 use super::passes::StepGradients;
 use super::shares::Shares;
+use super::stopwatch::Stopwatch;
 use crate::checkpoint::{Checkpoint, Held, Section, Spread};
 use crate::optimizer::{OptimizerState, Update};
-use crate::{Optimizer, Parameter, UpdateContext, World};
+use crate::{Optimizer, Parameter, Phase, UpdateContext, World};
 
 pub(super) struct Trainee<'a, M, O> {
     /// It is taken out only to be replaced.
@@ -91,7 +92,10 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         max_norm: Option<f64>,
         learning_rate: f64,
         update: u64,
+        stopwatch: &mut Stopwatch,
     ) -> Result<()> {
+        stopwatch.enter(Phase::Optimizer)?;
+        let kernels = &stopwatch.watch(&self.kernels);
         let clipping = max_norm.map_or(1.0, |most| (most / gradients.norm).min(1.0));
         let scale = clipping / gradients.means.weight;
         let (hollow, values) = self.parameters.take(self.model.take().expect(REPLACED));
@@ -99,8 +103,7 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
             let states = self.state.of_each(pairs.iter().map(|(parameter, _)| parameter.name()));
             let updates =
                 pairs.into_iter().zip(states).map(|((parameter, [value, gradient]), state)| {
-                    let context =
-                        UpdateContext { parameter, learning_rate, update, kernels: &self.kernels };
+                    let context = UpdateContext { parameter, learning_rate, update, kernels };
                     Update { value, gradient, state, context }
                 });
             self.optimizer.update_all(updates.collect(), scale)
@@ -109,7 +112,12 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         let pairs = self.parameters.trained.iter().zip(pairs).collect();
         let values = match &self.shares {
             None => step(pairs)?,
-            Some(shares) => shares.update(pairs, step)?,
+            Some(shares) => shares.update(pairs, |own| {
+                let values = step(own)?;
+                // What follows is the exchange of the ranks' new rows.
+                stopwatch.enter(Phase::Reduction)?;
+                Ok(values)
+            })?,
         };
         self.model = Some(self.parameters.put(hollow, values));
         // State that cannot be saved is refused now, and not after hours.

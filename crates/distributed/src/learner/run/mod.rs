@@ -6,7 +6,7 @@ mod start;
 use std::time::Instant;
 
 use burn::module::Module;
-use emberloom_compute::{Objective, describe_device};
+use emberloom_compute::{KernelTimer, Objective, describe_device};
 use emberloom_core::{Collator, Dataset, Error, ErrorKind, Result, unwind};
 use emberloom_data::{LoadedStep, Loader};
 use serde::Serialize;
@@ -15,12 +15,13 @@ use self::saving::Failure;
 use super::description::Description;
 use super::horizon::Horizon;
 use super::records::Records;
+use super::stopwatch::Stopwatch;
 use super::totals::Means;
 use super::trainee::Trainee;
 use super::{Outcome, ValidationLoader};
 use crate::callback::Callbacks;
 use crate::checkpoint::{Checkpoints, Counters, Save};
-use crate::{Control, Event, RunSettings, SkipReason, StepReport, ValidationReport, World};
+use crate::{Control, Event, Phase, RunSettings, SkipReason, StepReport, ValidationReport, World};
 
 pub(super) struct Run<'a, M, O, D: Dataset, C> {
     trainee: Trainee<'a, M, O>,
@@ -124,21 +125,22 @@ where
         loaded: &LoadedStep<O::Batch>,
         began: Instant,
     ) -> Result<StepReport, Failure> {
-        let data_wait_seconds = began.elapsed().as_secs_f64();
+        let timer = self.settings.time_breakdown.then(|| KernelTimer::new(&self.trainee.device));
+        let mut stopwatch = Stopwatch::after_data(began, timer);
         let step = self.counters.step + 1;
         let in_step = |error: Error| error.context(format_args!("step {step}"));
         let lr =
             self.settings.schedule.learning_rate(step, self.horizon.expected_steps(&self.counters));
 
         let recompute = self.settings.recompute;
-        let gradients =
-            match unwind::catch(|| self.trainee.gradients(loaded, recompute)).map_err(in_step) {
-                // Running means may already have seen a part of the step.
-                Err(error) if self.trainee.parameters.untrained.is_empty() => {
-                    return Err(Failure::fit_to_save(error));
-                }
-                other => other?,
-            };
+        let gradients = unwind::catch(|| self.trainee.gradients(loaded, recompute, &mut stopwatch));
+        let gradients = match gradients.map_err(in_step) {
+            // Running means may already have seen a part of the step.
+            Err(error) if self.trainee.parameters.untrained.is_empty() => {
+                return Err(Failure::fit_to_save(error));
+            }
+            other => other?,
+        };
         let Means { loss, tokens, .. } = gradients.means;
         let metrics = gradients.means.metrics.clone();
         let (grad_norm, skipped) = (gradients.norm, gradients.reason_to_skip());
@@ -147,8 +149,9 @@ where
             counters.skipped += 1;
             counters.skipped_in_a_row += 1;
         } else {
+            let (max_norm, update) = (self.settings.max_grad_norm, step - counters.skipped);
             self.trainee
-                .update(gradients, self.settings.max_grad_norm, lr, step - counters.skipped)
+                .update(gradients, max_norm, lr, update, &mut stopwatch)
                 .map_err(in_step)?;
             counters.skipped_in_a_row = 0;
         }
@@ -156,7 +159,7 @@ where
         counters.tokens += tokens;
 
         let samples = loaded.positions.end - loaded.positions.start;
-        let seconds = began.elapsed().as_secs_f64();
+        let times = stopwatch.stop().map_err(in_step)?;
         Ok(StepReport {
             step,
             loss,
@@ -164,8 +167,9 @@ where
             lr,
             tokens,
             samples,
-            seconds,
-            data_wait_seconds,
+            seconds: times.seconds(),
+            data_wait_seconds: times.phase(Phase::Data).seconds(),
+            time_breakdown: self.settings.time_breakdown.then_some(times),
             skipped,
             metrics,
         })
