@@ -1,118 +1,130 @@
-"""Trains an example's model with emberloom and with PyTorch, in turns, and prints their speeds.
+"""Trains the examples' models with emberloom and with PyTorch, in turns, and compares them.
 
-Run it on a quiet machine, with a Python that has torch and transformers.
+Each example whose data is named is run. A short trial finds PyTorch's fastest setting, which the
+rounds then use. Run it on a quiet machine, with a Python that has torch and transformers.
 """
 
 import argparse
-import json
 import os
-import statistics
-import subprocess
-import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-NEW_MODEL = {"steps": 30, "layers": 4, "width": 256, "heads": 4, "tokens-per-step": 4096}
-# The flags that each example is given, with their defaults.
-EXAMPLES: dict[str, dict[str, int | str]] = {
-    "smiles_gpt": {**NEW_MODEL},
-    "code_dllm": {**NEW_MODEL, "max-length": 512, "vocab-size": 8192},
-    "chat_sft": {
-        "steps": 6,
-        "tokens-per-step": 2048,
-        "max-length": 1024,
-        "init": "HuggingFaceTB/SmolLM2-135M-Instruct",
-    },
+from compare_workloads import SETTINGS, WORKLOADS, Workload
+from harness import BINARIES_HELP, Training, example_binary, measure, ratios, run, spread
+
+AVX2 = {
+    "EMBERLOOM_CPU": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "TORCHINDUCTOR_CPP_MARCH": "x86-64-v3",
+    # Kernels that were compiled for wider vectors must not be found.
+    "TORCHINDUCTOR_CACHE_DIR": f"{tempfile.gettempdir()}/torchinductor_avx2_{os.getuid()}",
 }
-UNTIMED_STEPS = {"smiles_gpt": 5, "code_dllm": 5, "chat_sft": 2}
-DATA_HELP = "MOSES' train.csv.gz, source files for code_dllm, or JSON lines of chats for chat_sft"
+SIZES = {name: type(size) for it in WORKLOADS for name, size in it.sizes.items()}
+STEP_COUNTS = {
+    "warmup": "steps that are not timed",
+    "trial_steps": "timed steps in a trial",
+    "steps": "timed steps in a round",
+}
 
 
-def build(example: str, device: str) -> str:
-    """Builds the example, and returns its path."""
-    command = ["cargo", "build", "--release", f"--example={example}"]
-    command += ["--message-format=json-render-diagnostics"]
-    command += [] if device == "cpu" else [f"--features={device}"]
-    output = subprocess.run(command, cwd=HERE, check=True, stdout=subprocess.PIPE).stdout
-    paths = [json.loads(line).get("executable") for line in output.splitlines()]
-    return str(next(path for path in paths if path))
+def timed(stage: str, side: str, command: list[str], warmup: int, steps: int) -> Training:
+    with tempfile.TemporaryDirectory() as folder:
+        result = measure([*command, f"--steps={warmup + steps}"], Path(folder) / "run", warmup)
+    figures = f"{result.tokens_per_second:9,.1f} tokens/s {result.peak_mib:7,.0f} MiB"
+    print(f"  {stage:9}{side:21}{figures}", flush=True)
+    return result
 
 
-def measure(command: list[str], out: Path, warmup: int) -> tuple[float, float]:
-    """Real tokens per second after `warmup` steps, and the process's peak resident MiB."""
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen([*command, f"--out={out}"], stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status != 0:
-            log.seek(0)
-            sys.exit(f"{' '.join(command)} failed:\n{log.read().decode()}")
-    steps = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
-    tokens, seconds = (sum(step[key] for step in steps[warmup:]) for key in ["tokens", "seconds"])
-    return tokens / seconds, usage.ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
+def fastest_setting(workload: Workload, pytorch: list[str], settings: list[str]) -> str:
+    """The trial also fills the compiler's cache, so that compiling adds to no round's memory."""
+    if len(settings) == 1 and "--compile" not in SETTINGS[settings[0]]:
+        return settings[0]
+
+    def speed(setting: str) -> float:
+        command, steps = [*pytorch, *SETTINGS[setting]], (workload.warmup, workload.trial_steps)
+        return timed("trial", f"PyTorch {setting}", command, *steps).tokens_per_second
+
+    return max(settings, key=speed)
 
 
-def baselines(example: str, flags: list[str], own_run: Path) -> dict[str, list[str]]:
-    """The PyTorch commands that do what `example` did with `flags`, in the folder `own_run`."""
-    script = "pytorch_gpt2.py" if example == "smiles_gpt" else f"pytorch_{example}.py"
-    command = [sys.executable, str(HERE / script), *flags]
-    if example == "code_dllm":
-        command = [part for part in command if not part.startswith("--vocab-size=")]
-        return {"PyTorch": [*command, f"--tokenizer={own_run / 'model'}"]}
-    if example == "smiles_gpt":
-        # GPT-2's own activation takes several kernels. This is the same function in one.
-        fused = [*command, "--activation=gelu_pytorch_tanh"]
-        return {"PyTorch": command, "PyTorch, fused GELU": fused}
-    return {"PyTorch": command}
+def summarize(rounds: dict[str, list[Training]]) -> None:
+    """Takes our rounds, then PyTorch's, whose operations per token are applied to both."""
+    ours, theirs = rounds.values()
+    speeds = [[it.tokens_per_second for it in side] for side in (ours, theirs)]
+    peaks = [[it.peak_mib for it in side] for side in (ours, theirs)]
+    for side, speed, peak in zip(rounds, speeds, peaks, strict=True):
+        gflops = (it * theirs[0].flops_per_token / 1e9 for it in speed)
+        figures = spread(speed, ",.0f", " tokens/s"), spread(gflops, ",.1f", " GFLOP/s")
+        print(f"  {'median':9}{side:21}{', '.join(figures)}, {spread(peak, ',.0f', ' MiB')}")
+    print(f"  emberloom has {ratios(*speeds)} the speed, in {ratios(*peaks)} the memory")
 
 
-def parse() -> tuple[argparse.Namespace, list[str]]:
-    """This script's flags, and those that it gives to the example and its baselines."""
+def compare(workload: Workload, data: list[str], flags: argparse.Namespace) -> None:
+    print(workload.example, flush=True)
+    binary, device = example_binary(workload.example, flags.binaries, flags.device), flags.device
+    ours = [*workload.ours(binary, data), f"--device={device}", *flags.ours]
+    with tempfile.TemporaryDirectory() as folder:
+        # This leaves a tokenizer for the baseline, and the data's tokens in the cache.
+        run([*ours, "--steps=1", f"--out={folder}/run"])
+        pytorch = [*workload.pytorch(data, Path(folder, "run", "model")), f"--device={device}"]
+        setting = fastest_setting(workload, pytorch, flags.settings)
+        commands = {"emberloom": ours, f"PyTorch {setting}": [*pytorch, *SETTINGS[setting]]}
+        rounds: dict[str, list[Training]] = {side: [] for side in commands}
+        for number in range(1, flags.rounds + 1):
+            for side, command in commands.items():
+                result = timed(f"round {number}", side, command, workload.warmup, workload.steps)
+                rounds[side].append(result)
+    if flags.rounds > 0:
+        summarize(rounds)
+
+
+def adjusted(workload: Workload, flags: argparse.Namespace) -> Workload:
+    given = {name: value for name, value in vars(flags).items() if value is not None}
+    sizes = {name: given.get(name, size) for name, size in workload.sizes.items()}
+    counts = {name: given[name] for name in STEP_COUNTS if name in given}
+    return replace(workload, sizes=sizes, **counts)
+
+
+def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--example", choices=list(EXAMPLES), default="smiles_gpt")
-    parser.add_argument("--data", nargs="+", required=True, help=DATA_HELP)
+    parser.add_argument("--molecules", nargs=1, metavar="FILE", help="MOSES' train.csv.gz")
+    parser.add_argument("--code", nargs="+", metavar="FILE", help="source files")
+    parser.add_argument("--chats", nargs="+", metavar="FILE", help="JSON lines with `messages`")
+    parser.add_argument("--binaries", type=Path, help=BINARIES_HELP)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--precision", choices=["auto", "f32", "bf16"], default="auto")
-    parser.add_argument("--binary", help="the example, if it is already built")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--warmup", type=int, help="steps that are not timed")
-    types = {name: type(value) for known in EXAMPLES.values() for name, value in known.items()}
-    for name, kind in types.items():
-        parser.add_argument(f"--{name}", dest=name, type=kind)
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
+    parser.add_argument(
+        "--settings", nargs="+", choices=list(SETTINGS), default=["f32", "bf16", "bf16-compile"]
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="0 stops after the trial")
+    for name, meaning in STEP_COUNTS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=int, help=meaning)
+    for name, kind in SIZES.items():
+        parser.add_argument(f"--{name}", dest=name, type=kind, help="for the examples that take it")
+    parser.add_argument("ours", nargs="*", metavar="-- FLAG", help="for emberloom alone")
     flags = parser.parse_args()
 
-    given = {name: getattr(flags, name) for name in types if getattr(flags, name) is not None}
-    for name in given.keys() - EXAMPLES[flags.example].keys():
-        parser.error(f"--{name} does not apply to {flags.example}")
-    if flags.example == "smiles_gpt" and len(flags.data) > 1:
-        parser.error("the baseline of smiles_gpt reads one file")
-    settings = (
-        EXAMPLES[flags.example] | given | {"device": flags.device, "precision": flags.precision}
-    )
-    if flags.warmup is None:
-        flags.warmup = UNTIMED_STEPS[flags.example]
-    if not 0 <= flags.warmup < int(settings["steps"]) or flags.rounds < 1:
-        parser.error("there must be a round, and more steps than the warm-up")
-    return flags, ["--data", *flags.data, *(f"--{name}={it}" for name, it in settings.items())]
+    given = {name: value for name, value in vars(flags).items() if value is not None}
+    flags.workloads = [adjusted(it, flags) for it in WORKLOADS if it.data_flag in given]
+    if not flags.workloads:
+        parser.error("name some data, with --molecules, --code or --chats")
+    for name in SIZES.keys() & given.keys():
+        if not any(name in it.sizes for it in flags.workloads):
+            parser.error(f"--{name} applies to none of these examples")
+    if any(given.get(name, 1) < 1 for name in STEP_COUNTS):
+        parser.error("--warmup, --trial-steps and --steps must be above 0")
+    return flags
 
 
 def main() -> None:
-    flags, both = parse()
-    binary = flags.binary or build(flags.example, flags.device)
-    ours = [binary, *both, "--eval-every=0", "--save-every=0", "--samples=0"]
-    speeds: dict[str, list[float]] = {}
-    for number in range(1, flags.rounds + 1):
-        with tempfile.TemporaryDirectory() as folder:
-            others = baselines(flags.example, both, Path(folder) / "emberloom")
-            for name, command in {"emberloom": ours, **others}.items():
-                speed, memory = measure(command, Path(folder) / name, flags.warmup)
-                figures = f"{speed:9,.0f} tokens/s {memory:6,.0f} MiB"
-                print(f"round {number}  {name:19} {figures}", flush=True)
-                speeds.setdefault(name, []).append(speed)
-    own = speeds.pop("emberloom")
-    for name, theirs in speeds.items():
-        ratios = sorted(a / b for a, b in zip(own, theirs, strict=True))
-        print(f"{statistics.median(ratios):.2f}x {name} ({ratios[0]:.2f} to {ratios[-1]:.2f})")
+    flags = parse()
+    if flags.avx2:
+        os.environ.update(AVX2)
+    for workload in flags.workloads:
+        compare(workload, getattr(flags, workload.data_flag), flags)
 
 
 if __name__ == "__main__":

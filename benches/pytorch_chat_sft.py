@@ -1,19 +1,21 @@
-"""The PyTorch baseline of `chat_sft`: a Transformers model, on padded batches of chats.
+"""The PyTorch baseline of `chat_sft`: a Transformers model, on chats of equal lengths.
 
-Logits are computed for the assistant's tokens alone. No attention mask is passed: padding on the
-right makes it needless, and it would slow attention down.
+Logits are computed for the assistant's tokens alone.
 """
 
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from pytorch_flops import Step, counted
 from pytorch_head import head_loss
 from pytorch_trainer import parse
-from pytorch_training import flag_parser, padded, seed, train
+from pytorch_training import flag_parser, runs_of_length, seed, train, typical_length
 from transformers import (
     AutoModelForCausalLM,
     AutoTokenizer,
@@ -23,7 +25,10 @@ from transformers import (
 
 Chat = list[dict[str, str]]
 # Each token's id, and whether it is trained.
-Sample = list[tuple[int, bool]]
+Sample = Sequence[tuple[int, bool]]
+
+# More would only add to the baseline's memory.
+CHATS_READ = 5000
 
 
 class Batch(NamedTuple):
@@ -61,11 +66,12 @@ def samples(files: list[Path], tokenizer: PreTrainedTokenizerBase, length: int) 
             yield sample
 
 
-def collate(run: list[Sample], device: str) -> Batch:
-    ids = padded(([token for token, _ in sample] for sample in run), 0)
-    trained = padded(([trained for _, trained in sample] for sample in run), False)
-    places = trained.flatten().nonzero().flatten() - 1
-    return Batch(ids.to(device), places.to(device), ids[trained].to(device))
+def collate(model: PreTrainedModel, run: Sequence[Sample], device: str) -> Step[Batch]:
+    """The last token predicts nothing, so the model is spared it."""
+    ids, trained = torch.tensor(run, device=device).unbind(-1)
+    places = trained[:, 1:].flatten().nonzero().flatten()
+    batch = Batch(ids[:, :-1].contiguous(), places, ids[:, 1:].flatten()[places])
+    return counted(batch, model, run, len(places))
 
 
 def answer_loss(model: PreTrainedModel, batch: Batch) -> torch.Tensor:
@@ -88,14 +94,10 @@ def main() -> None:
     model = AutoModelForCausalLM.from_pretrained(
         flags.init, dtype=torch.float32, attn_implementation="sdpa"
     )
-    train(
-        model,
-        samples(flags.data, tokenizer, flags.max_length),
-        lambda run: collate(run, flags.device),
-        lambda batch: answer_loss(model, batch),
-        flags,
-        lr=2e-5,
-    )
+    chats = list(islice(samples(flags.data, tokenizer, flags.max_length), CHATS_READ))
+    runs = runs_of_length(typical_length(chats, flags.tokens_per_step), chats, flags)
+    steps = [collate(model, run, flags.device) for run in runs]
+    train(model, steps, partial(answer_loss, model), flags, lr=2e-5)
 
 
 if __name__ == "__main__":

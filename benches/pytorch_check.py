@@ -45,9 +45,10 @@ def measure(workload: Workload, flags: argparse.Namespace) -> dict[str, Any]:
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
     warm = workload.warmup_steps
-    steps = workload.mock_steps(warm + workload.steps + 1, flags.device)
+    model, loss_of = workload.model(flags.device)
+    steps = workload.mock_steps(model, warm + workload.steps + 1, flags.device)
     batches, measured = [step.batch for step in steps], steps[warm:-1]
-    trainer = Trainer(*workload.model(flags.device), flags, lr=3e-4)
+    trainer = Trainer(model, loss_of, flags, lr=3e-4)
 
     began = time.perf_counter()
     trainer.compile_for(batches)

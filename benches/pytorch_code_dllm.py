@@ -1,18 +1,28 @@
 """The PyTorch baseline of `code_dllm`: Transformers' Qwen2 as a masked diffusion model of code.
 
-The noise is drawn before the clock starts. Logits are computed for masked tokens alone, and only a
-batch with padding gets an attention mask.
+It trains on full chunks alone. The noise is drawn before the clock starts, and logits are computed
+for masked tokens alone.
 """
 
 import random
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from pytorch_flops import Step, counted
 from pytorch_head import head_loss
 from pytorch_trainer import parse
-from pytorch_training import flag_parser, padded, seed, train
-from transformers import AutoTokenizer, PreTrainedTokenizerBase, Qwen2Config, Qwen2ForCausalLM
+from pytorch_training import flag_parser, full_groups, padded, runs_of_length, seed, train
+from transformers import (
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    Qwen2Config,
+    Qwen2ForCausalLM,
+)
 
 PAD = -1
 
@@ -26,30 +36,32 @@ class Batch(NamedTuple):
     weights: torch.Tensor
 
 
-def chunks(files: list[Path], tokenizer: PreTrainedTokenizerBase, length: int) -> list[list[int]]:
-    """Each file with an end token, cut into pieces of up to `length` tokens, all shuffled."""
-    pieces = []
-    for file in files:
+def full_chunks(
+    files: list[Path], tokenizer: PreTrainedTokenizerBase, length: int
+) -> Iterator[list[int]]:
+    """The pieces of `length` tokens in each file, with the files in a random order."""
+    for file in random.sample(files, len(files)):
         text = file.read_text(encoding="utf-8", errors="replace")
-        if text.strip():
-            ids = [*tokenizer(text, verbose=False)["input_ids"], tokenizer.eos_token_id]
-            pieces += [ids[start : start + length] for start in range(0, len(ids), length)]
-    random.shuffle(pieces)
-    return pieces
+        ids = [*tokenizer(text, verbose=False)["input_ids"], tokenizer.eos_token_id]
+        yield from full_groups(ids, length)
 
 
-def noised(run: list[list[int]], mask_id: int, device: str) -> Batch:
+def noised(
+    model: PreTrainedModel, run: Sequence[Sequence[int]], mask_id: int, device: str
+) -> Step[Batch]:
+    """Only a batch with padding gets an attention mask."""
     ids = padded(run, PAD)
     real = ids != PAD
     t = torch.rand(len(run), 1).clamp(0.002, 0.998).expand_as(ids)
     masked = real & (torch.rand(ids.shape) < t)
-    return Batch(
+    batch = Batch(
         ids=ids.masked_fill(masked | ~real, mask_id).to(device),
         attention_mask=None if real.all() else real.to(device),
         places=masked.flatten().nonzero().flatten().to(device),
         targets=ids[masked].to(device),
         weights=(1 / (t[masked] * real.sum())).to(device),
     )
+    return counted(batch, model, run, len(batch.targets))
 
 
 def elbo(model: Qwen2ForCausalLM, batch: Batch) -> torch.Tensor:
@@ -92,13 +104,11 @@ def main() -> None:
     model = new_model(
         flags.layers, flags.width, flags.heads, len(tokenizer), key_value_heads, mlp_width
     )
-    train(
-        model,
-        chunks(flags.data, tokenizer, flags.max_length),
-        lambda run: noised(run, tokenizer.mask_token_id, flags.device),
-        lambda batch: elbo(model, batch),
-        flags,
-    )
+    chunks = full_chunks(flags.data, tokenizer, flags.max_length)
+    enough = islice(chunks, flags.steps * flags.tokens_per_step // flags.max_length)
+    runs = runs_of_length(flags.max_length, enough, flags)
+    steps = [noised(model, run, tokenizer.mask_token_id, flags.device) for run in runs]
+    train(model, steps, partial(elbo, model), flags)
 
 
 if __name__ == "__main__":

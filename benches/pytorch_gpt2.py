@@ -1,59 +1,37 @@
-"""The PyTorch baseline of `smiles_gpt`: Transformers' GPT-2, on padded batches of molecules.
+"""The PyTorch baseline of `smiles_gpt`: Transformers' GPT-2, on molecules of equal lengths."""
 
-Only the molecules that are trained on are held in memory. No attention mask is passed: padding on
-the right makes it needless, and it would slow attention down.
-"""
-
-import gzip
-import random
-import re
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
+from pytorch_flops import counted
+from pytorch_molecules import END, START, tokenize
 from pytorch_trainer import parse
-from pytorch_training import flag_parser, padded, seed, train
+from pytorch_training import flag_parser, runs_of_length, seed, train, typical_length
 from transformers import GPT2Config, GPT2LMHeadModel
 
-ATOM = re.compile(r"\[[^\[\]]*\]|Br|Cl|%\d\d|.")
-PAD, START, END = 0, 1, 2
+# GPT-2's own activation takes several kernels. This is the same function in one.
+FUSED_GELU = "gelu_pytorch_tanh"
+# More would only add to the baseline's memory.
+MOLECULES_READ = 100_000
 
 
-def lines(path: Path) -> Iterator[str]:
-    with gzip.open(path, "rt") if path.suffix == ".gz" else path.open() as file:
-        next(file)
-        yield from (line.strip() for line in file)
+def collate(run: Sequence[Sequence[int]], device: str) -> torch.Tensor:
+    """A byte for each id, so that a whole epoch's batches can be held."""
+    ids = torch.frombuffer(bytearray().join(map(bytes, run)), dtype=torch.uint8)
+    return ids.view(len(run), -1).to(device)
 
 
-def draw(path: Path, count: int) -> list[list[int]]:
-    """The ids of `count` random molecules of a one-column file with a header."""
-    total = sum(1 for _ in lines(path))
-    chosen = set(random.sample(range(total), min(count, total)))
-    ids: dict[str, int] = {}
-    molecules = [
-        [START, *(ids.setdefault(token, END + 1 + len(ids)) for token in ATOM.findall(line)), END]
-        for number, line in enumerate(lines(path))
-        if number in chosen
-    ]
-    random.shuffle(molecules)
-    return molecules
-
-
-def collate(run: list[list[int]], device: str) -> tuple[torch.Tensor, torch.Tensor]:
-    """The ids and the labels."""
-    ids = padded(run, PAD).to(device)
-    return ids, ids.masked_fill(ids == PAD, -100)
-
-
-def next_token_loss(
-    model: GPT2LMHeadModel, batch: tuple[torch.Tensor, torch.Tensor]
-) -> torch.Tensor:
-    ids, labels = batch
-    return model(ids, labels=labels).loss
+def next_token_loss(model: GPT2LMHeadModel, batch: torch.Tensor) -> torch.Tensor:
+    """The last token predicts nothing, so the model is spared it."""
+    ids = batch.long()
+    logits = model(ids[:, :-1]).logits
+    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten())
 
 
 def new_model(
-    layers: int, width: int, heads: int, vocab_size: int, max_length: int, activation: str
+    layers: int, width: int, heads: int, vocab_size: int, max_length: int
 ) -> GPT2LMHeadModel:
     config = GPT2Config(
         n_layer=layers,
@@ -67,7 +45,7 @@ def new_model(
         embd_pdrop=0.0,
         resid_pdrop=0.0,
         use_cache=False,
-        activation_function=activation,
+        activation_function=FUSED_GELU,
     )
     return GPT2LMHeadModel(config)
 
@@ -75,20 +53,17 @@ def new_model(
 def main() -> None:
     parser = flag_parser(__doc__, "layers", "width", "heads")
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--activation", default="gelu_new")
     flags = parse(parser)
 
     seed()
-    molecules = draw(flags.data, flags.steps * flags.tokens_per_step // 20)
-    sizes = max(map(max, molecules)) + 1, max(map(len, molecules))
-    model = new_model(flags.layers, flags.width, flags.heads, *sizes, flags.activation)
-    train(
-        model,
-        molecules,
-        lambda run: collate(run, flags.device),
-        lambda batch: next_token_loss(model, batch),
-        flags,
-    )
+    molecules, tokens = tokenize(flags.data, MOLECULES_READ)
+    length = typical_length(molecules, flags.tokens_per_step)
+    model = new_model(flags.layers, flags.width, flags.heads, len(tokens), length)
+    steps = [
+        counted(collate(run, flags.device), model, run, targets=len(run) * (length - 1))
+        for run in runs_of_length(length, molecules, flags)
+    ]
+    train(model, steps, partial(next_token_loss, model), flags)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,10 @@ def head_loss(
     if hidden.is_cuda:
         memory = torch.cuda.get_device_properties(hidden.device).total_memory
         rows = memory // (BYTES_PER_LOGIT * len(head))
+    else:
+        # Each step has its own number of rows, and one compilation must serve them all.
+        for tensor in hidden, targets, weights:
+            torch._dynamo.maybe_mark_dynamic(tensor, 0)
     if len(hidden) <= rows:
         return _weighted_loss(hidden, head, targets, weights)
     chunks = zip(hidden.split(rows), targets.split(rows), weights.split(rows), strict=True)

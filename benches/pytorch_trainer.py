@@ -26,6 +26,13 @@ def add_device_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, help="on, for CUDA")
 
 
+def has_bf16(is_cuda: bool) -> bool:
+    """Whether the device has instructions for it. Emulated, it is slower than f32."""
+    if is_cuda:
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(has for name, has in torch.cpu.get_capabilities().items() if name.endswith("bf16"))
+
+
 def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
     """The flags, with what depends on the device filled in."""
     flags = parser.parse_args()
@@ -33,11 +40,14 @@ def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
     if is_cuda and not torch.cuda.is_available():
         parser.error("PyTorch finds no CUDA device")
     if flags.precision == "auto":
-        has_bf16 = is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-        flags.precision = "bf16" if has_bf16 else "f32"
+        flags.precision = "bf16" if has_bf16(is_cuda) else "f32"
     if flags.compile is None:
         flags.compile = is_cuda
     return flags
+
+
+def blocks(model: torch.nn.Module) -> torch.nn.ModuleList:
+    return next(it for it in model.modules() if isinstance(it, torch.nn.ModuleList))
 
 
 def compile_blocks(model: torch.nn.Module) -> None:
@@ -45,10 +55,8 @@ def compile_blocks(model: torch.nn.Module) -> None:
 
     Nor does Transformers then build an attention mask, which would rule out flash attention.
     """
-    for blocks in model.modules():
-        if isinstance(blocks, torch.nn.ModuleList):
-            for block in blocks:
-                block.compile()
+    for block in blocks(model):
+        block.compile()
 
 
 class Clock:
@@ -108,7 +116,7 @@ class Trainer(Generic[Batch]):
             self.optimizer.step()
             self.optimizer.zero_grad()
             clock.tick()
-        return torch.stack(losses).tolist(), clock.seconds()
+        return [loss.item() for loss in losses], clock.seconds()
 
     def _backward(self, batch: Batch) -> torch.Tensor:
         with self._forward_settings():

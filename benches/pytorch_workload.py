@@ -3,25 +3,41 @@
 import json
 import math
 import random
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pytorch_code_dllm
 import pytorch_gpt2
 import torch
-from pytorch_training import runs
+from pytorch_flops import Step, counted
+from pytorch_molecules import PAD
+from pytorch_training import padded
+from transformers import PreTrainedModel
 
 GPU_CHECK = Path(__file__).resolve().parent.parent / "examples" / "gpu_check"
 
 
-class Step(NamedTuple):
-    batch: Any
-    tokens: int
-    flops: int
+def runs(samples: Iterable[list[int]], budget: int) -> Iterator[list[list[int]]]:
+    """Runs of samples with up to `budget` real tokens."""
+    run: list[list[int]] = []
+    for sample in samples:
+        if len(sample) > budget:
+            sys.exit(f"a sample has {len(sample)} tokens, but a step has only {budget}")
+        if sum(map(len, run)) + len(sample) > budget:
+            yield run
+            run = []
+        run.append(sample)
+
+
+def padded_loss(model: PreTrainedModel, batch: tuple[torch.Tensor, torch.Tensor]) -> torch.Tensor:
+    """Padding on the right needs no attention mask, which would slow attention down."""
+    ids, labels = batch
+    return model(ids, labels=labels).loss
 
 
 @dataclass(frozen=True)
@@ -39,19 +55,19 @@ class Workload:
     warmup_steps: int
     steps: int
 
-    def model(self, device: str) -> tuple[torch.nn.Module, Callable[[Any], torch.Tensor]]:
+    def model(self, device: str) -> tuple[PreTrainedModel, Callable[[Any], torch.Tensor]]:
         """A new model, and its loss on a batch."""
         shape = self.layers, self.width, self.heads, self.vocabulary
         with torch.device(device):
             if self.family == "gpt2":
-                gpt2 = pytorch_gpt2.new_model(*shape, int(self.lengths["max"]), "gelu_pytorch_tanh")
-                return gpt2, partial(pytorch_gpt2.next_token_loss, gpt2)
+                gpt2 = pytorch_gpt2.new_model(*shape, int(self.lengths["max"]))
+                return gpt2, partial(padded_loss, gpt2)
             qwen2 = pytorch_code_dllm.new_model(*shape, self.key_value_heads, self.mlp_width)
             return qwen2, partial(pytorch_code_dllm.elbo, qwen2)
 
-    def mock_steps(self, count: int, device: str) -> list[Step]:
+    def mock_steps(self, model: PreTrainedModel, count: int, device: str) -> list[Step[Any]]:
         drawn = islice(runs(self._samples(), self.tokens_per_step), count)
-        return [self._step(run, device) for run in drawn]
+        return [self._step(model, run, device) for run in drawn]
 
     def _samples(self) -> Iterator[list[int]]:
         """Lognormal lengths, and ids that count up and keep clear of padding and the mask."""
@@ -62,22 +78,12 @@ class Workload:
                 1 + at % (self.vocabulary - 2) for at in range(int(min(max(length, least), most)))
             ]
 
-    def _step(self, run: list[list[int]], device: str) -> Step:
-        lengths = [len(sample) for sample in run]
-        tokens = sum(lengths)
-        if self.family == "gpt2":
-            pairs = sum(length * (length + 1) // 2 for length in lengths)
-            flops = self._flops(tokens, pairs, targets=tokens - len(run), mlp_matrices=2)
-            return Step(pytorch_gpt2.collate(run, device), tokens, flops)
-        batch = pytorch_code_dllm.noised(run, self.vocabulary - 1, device)
-        pairs = sum(length * length for length in lengths)
-        return Step(batch, tokens, self._flops(tokens, pairs, len(batch.targets), mlp_matrices=3))
-
-    def _flops(self, tokens: int, pairs: int, targets: int, mlp_matrices: int) -> int:
-        key_width = self.width // self.heads * self.key_value_heads
-        block = self.width * (2 * self.width + 2 * key_width + mlp_matrices * self.mlp_width)
-        attention, head = 2 * self.width * pairs, self.width * self.vocabulary * targets
-        return 6 * (self.layers * (block * tokens + attention) + head)
+    def _step(self, model: PreTrainedModel, run: list[list[int]], device: str) -> Step[Any]:
+        if self.family != "gpt2":
+            return pytorch_code_dllm.noised(model, run, self.vocabulary - 1, device)
+        ids = padded(run, PAD).to(device)
+        labels = ids.masked_fill(ids == PAD, -100)
+        return counted((ids, labels), model, run, targets=sum(map(len, run)) - len(run))
 
 
 def workloads(size: str) -> list[Workload]:

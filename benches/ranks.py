@@ -10,7 +10,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from compare import NEW_MODEL, measure
+from compare_workloads import NEW_MODEL
+from harness import as_flags, measure
 
 UNTIMED_STEPS = 2
 
@@ -28,8 +29,8 @@ def main() -> None:
 
     def speed(launcher: list[str], out: Path, steps: int, tokens: int) -> float:
         sizes = {**NEW_MODEL, **quiet, "steps": steps, "tokens-per-step": tokens}
-        command = [flags.binary, f"--data={flags.data}", *(f"--{k}={v}" for k, v in sizes.items())]
-        return measure([*launcher, *command], out, UNTIMED_STEPS)[0]
+        command = [flags.binary, f"--data={flags.data}", *as_flags(sizes)]
+        return measure([*launcher, *command], out, UNTIMED_STEPS).tokens_per_second
 
     steps, tokens, ranks = flags.steps, NEW_MODEL["tokens-per-step"], ["mpirun", "-n", "2"]
     ratios: dict[str, list[float]] = {"the same step": [], "twice the step": []}
