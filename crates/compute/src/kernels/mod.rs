@@ -16,6 +16,7 @@ mod gpu;
 mod heads;
 mod layer_norm;
 mod linear;
+mod muon;
 mod rms_norm;
 mod rope;
 mod scale;
@@ -39,6 +40,8 @@ pub use self::cached_attention::KeyValueCache;
 use self::cpu::{Cpu, Isa};
 pub use self::cross_entropy::TargetWeight;
 pub use self::heads::Heads;
+#[doc(hidden)]
+pub use self::muon::{MuonStep, MuonUpdate};
 pub use self::rope::Rotation;
 use crate::{KernelTimer, Precision};
 
