@@ -87,6 +87,7 @@ fn fine_tune(flags: &Flags) -> Result<()> {
         flags.training.settings(&defaults),
     );
     let mut learner = Learner::new(pretrained.model, CausalLm, loader, settings)
+        .optimizer(flags.training.optimizer(&defaults))
         .notes(Settings::new().with("chat_sft", flags))
         .fixed(Settings::new().with("max_length", max_length))
         .callback(Progress::new())

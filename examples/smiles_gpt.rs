@@ -141,6 +141,7 @@ where
     let defaults = Defaults::new(!flags.data.is_empty());
     let loader = flags.training.loader(train.clone(), &model, &defaults);
     let mut learner = Learner::new(model, CausalLm, loader, flags.training.settings(&defaults))
+        .optimizer(flags.training.optimizer(&defaults))
         .notes(Settings::new().with("smiles_gpt", flags))
         .callback(Progress::new())
         .callback(StopOnSignal::install()?);

@@ -61,7 +61,7 @@ pub mod prelude {
     pub use crate::{
         AdamW, Blanks, Budget, CausalLm, DataFiles, Dataset, DeviceChoice, Error, Generation,
         Gpt2Config, HfTokenizer, InMemory, LanguageModel, Learner, LlamaConfig, Loader,
-        MaskedDiffusion, PackingCollator, Pretrained, Progress, Result, RunLength, RunSettings,
-        Schedule, Split, StopOnSignal, TokenCache, Tokenizer, Unmasking, World,
+        MaskedDiffusion, Muon, PackingCollator, Pretrained, Progress, Result, RunLength,
+        RunSettings, Schedule, Split, StopOnSignal, TokenCache, Tokenizer, Unmasking, World,
     };
 }

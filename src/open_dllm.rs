@@ -44,6 +44,8 @@ impl OpenDllm {
     pub const STEPS: u64 = 1_000_000_000_000_u64.div_ceil(Self::TOKENS_PER_STEP as u64);
     /// The peak learning rate.
     pub const LEARNING_RATE: f64 = 3e-4;
+    /// The weight decay of every parameter.
+    pub const WEIGHT_DECAY: f64 = 0.01;
 
     /// The current recipe.
     pub fn new() -> Self {
@@ -68,7 +70,7 @@ impl OpenDllm {
 
     /// AdamW with a weight decay of 0.01 on every parameter.
     pub fn optimizer(&self) -> AdamW {
-        AdamW::new().group(ParameterGroup::containing("").weight_decay(0.01))
+        AdamW::new().group(ParameterGroup::containing("").weight_decay(Self::WEIGHT_DECAY))
     }
 
     /// A short warm-up, and a cosine down to a hundredth of the peak.

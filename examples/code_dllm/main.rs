@@ -27,7 +27,7 @@ use emberloom::{
 
 use crate::exit::say;
 use crate::flags::{Flags, Shape};
-use crate::training::Defaults;
+use crate::training::{Defaults, OptimizerKind};
 
 type Samples = Box<dyn Dataset<Item = TokenSample>>;
 
@@ -163,22 +163,26 @@ fn train(
     samples: Samples,
     validation: Option<Samples>,
 ) -> Result<Outcome<HfModel>> {
-    let (defaults, objective, optimizer) = match flags.recipe() {
+    let (defaults, objective) = match flags.recipe() {
         Some(recipe) => {
             let defaults = Defaults {
                 length: RunLength::Steps(OpenDllm::STEPS),
                 schedule: recipe.schedule(),
                 tokens_per_step: OpenDllm::TOKENS_PER_STEP,
                 micro_batch_tokens: Some(OpenDllm::MICRO_BATCH_TOKENS),
+                optimizer: OptimizerKind::Adamw,
+                // The recipe's decay is that of a group, which would win over the flag.
+                adamw: flags.training.weight_decay.map_or(recipe.optimizer(), |_| AdamW::new()),
+                muon: Muon::new().weight_decay(OpenDllm::WEIGHT_DECAY),
             };
-            (defaults, recipe.objective(mask_id), recipe.optimizer())
+            (defaults, recipe.objective(mask_id))
         }
         None => {
             // The rate that suits Adam falls as the width grows.
             let new_rate = (0.4 / flags.shape.width as f64).min(3e-3);
             let schedule = Schedule::new(if flags.init.is_some() { 3e-4 } else { new_rate });
             let defaults = Defaults { schedule, ..Defaults::new(!flags.data.is_empty()) };
-            (defaults, MaskedDiffusion::new(mask_id), AdamW::new())
+            (defaults, MaskedDiffusion::new(mask_id))
         }
     };
     let objective = flags.weighting.map_or(objective, |weighting| objective.weighting(weighting));
@@ -190,7 +194,7 @@ fn train(
     let loader = flags.training.loader(samples, &model, &defaults);
     let loader = loader.warm_up(OpenDllm::FIRST_STEP_TOKENS, flags.batch_warmup_steps);
     let mut learner = Learner::new(model, objective, loader, flags.training.settings(&defaults))
-        .optimizer(optimizer)
+        .optimizer(flags.training.optimizer(&defaults))
         .notes(Settings::new().with("code_dllm", flags))
         .fixed(fixed.with("pad_answers", flags.pad_answers))
         .callback(Progress::new())

@@ -3,9 +3,9 @@
 use clap::{Args, ValueEnum};
 use emberloom::burn::tensor::Device;
 use emberloom::{
-    Budget, Collator, CostModel, Dataset, Decay, DeviceChoice, Error, LanguageModel, Loader,
-    PackingCollator, PaddingCollator, Precision, Recompute, Result, RunLength, RunSettings,
-    Schedule, SchedulerChoice, TokenBatch, TokenSample, World,
+    AdamW, Budget, Collator, CostModel, Dataset, Decay, DeviceChoice, Error, LanguageModel, Loader,
+    Muon, Optimizer, PackingCollator, PaddingCollator, Precision, Recompute, Result, RunLength,
+    RunSettings, Schedule, SchedulerChoice, TokenBatch, TokenSample, World,
 };
 use serde::Serialize;
 
@@ -38,6 +38,12 @@ pub(crate) struct Training {
     /// Steps of warm-up [default: 5% of the run]
     #[arg(long, value_name = "N")]
     warmup_steps: Option<u64>,
+    /// The rule that updates the weights
+    #[arg(long, value_enum)]
+    optimizer: Option<OptimizerKind>,
+    /// The weight decay of matrices
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    pub(crate) weight_decay: Option<f64>,
     /// The seed of the weights, the split, the order and the samples
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub(crate) seed: u64,
@@ -96,12 +102,25 @@ enum Layout {
     Padded,
 }
 
+#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OptimizerKind {
+    /// AdamW for every parameter
+    Adamw,
+    /// Muon for the hidden matrices, and AdamW for the rest
+    Muon,
+}
+
 /// What an example does where no flag says otherwise.
 pub(crate) struct Defaults {
     pub(crate) length: RunLength,
     pub(crate) schedule: Schedule,
     pub(crate) tokens_per_step: usize,
     pub(crate) micro_batch_tokens: Option<usize>,
+    pub(crate) optimizer: OptimizerKind,
+    /// Under Muon, it updates what Muon leaves.
+    pub(crate) adamw: AdamW,
+    pub(crate) muon: Muon,
 }
 
 impl Defaults {
@@ -113,6 +132,9 @@ impl Defaults {
             schedule: Schedule::new(1e-3),
             tokens_per_step: 4096,
             micro_batch_tokens: None,
+            optimizer: OptimizerKind::Adamw,
+            adamw: AdamW::new(),
+            muon: Muon::new(),
         }
     }
 }
@@ -162,6 +184,17 @@ impl Training {
             .save_every(self.save_every)
             .stop_after(self.stop_after)
             .time_breakdown(self.time_breakdown)
+    }
+
+    pub(crate) fn optimizer(&self, defaults: &Defaults) -> Box<dyn Optimizer> {
+        let (mut adamw, mut muon) = (defaults.adamw.clone(), defaults.muon.clone());
+        if let Some(decay) = self.weight_decay {
+            (adamw, muon) = (adamw.weight_decay(decay), muon.weight_decay(decay));
+        }
+        match self.optimizer.unwrap_or(defaults.optimizer) {
+            OptimizerKind::Adamw => Box::new(adamw),
+            OptimizerKind::Muon => Box::new(muon.adamw(adamw)),
+        }
     }
 
     pub(crate) fn loader<D: Dataset<Item = TokenSample>>(

@@ -19,6 +19,7 @@ mod llama;
 mod loader;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod muon;
 #[cfg(feature = "nccl")]
 mod nccl;
 mod parity;

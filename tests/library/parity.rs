@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::example::{Workspace, example, finish, printed};
+use crate::muon::pytorch_job;
 use crate::support::*;
 
 const STEPS: usize = 5;
@@ -170,6 +171,23 @@ fn tiny_models_give_the_same_logits_text_gradients_and_steps() -> Result<()> {
             _ => &[("gap", 1e-4)],
         };
         limits.iter().for_each(|&(key, limit)| assert_below(answer, key, limit, job));
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs EMBERLOOM_PYTHON, with torch"]
+fn five_muon_steps_match_pytorchs_within_its_rounding() -> Result<()> {
+    let tuned = Muon::new().momentum(0.8).weight_decay(0.02).learning_rate_factor(3.0);
+    let jobs = json!([
+        pytorch_job(Muon::new(), json!({}), 1.0)?,
+        pytorch_job(tuned, json!({"momentum": 0.8, "weight_decay": 0.02}), 3.0)?,
+    ]);
+    for answer in ask_python::<Vec<Value>>("muon.py", &jobs) {
+        println!("{answer}");
+        let [bf16, f32, rounding] =
+            ["bf16", "f32", "rounding"].map(|key| answer[key].as_f64().unwrap());
+        assert!(f32 < 1e-4 && bf16 < 1.1 * rounding && rounding < 0.05, "{answer}");
     }
     Ok(())
 }

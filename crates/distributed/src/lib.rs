@@ -17,7 +17,9 @@ mod world;
 
 pub use callback::{Callback, Control, Event, Progress, StopOnSignal};
 pub use learner::{Learner, Outcome};
-pub use optimizer::{AdamW, Optimizer, Parameter, ParameterGroup, ParameterState, UpdateContext};
+pub use optimizer::{
+    AdamW, Muon, Optimizer, Parameter, ParameterGroup, ParameterState, UpdateContext,
+};
 pub use report::{SkipReason, StepReport, ValidationReport};
 pub use schedule::{Decay, Schedule};
 pub use settings::{RunLength, RunSettings};

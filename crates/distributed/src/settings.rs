@@ -160,6 +160,10 @@ pub(crate) fn not_negative(name: &str, value: f64) -> Result<()> {
     require(name, value, value >= 0.0, "0 or more")
 }
 
+pub(crate) fn below_one(name: &str, value: f64) -> Result<()> {
+    require(name, value, (0.0..1.0).contains(&value), "from 0 and below 1")
+}
+
 /// Refuses a `value` that is not finite, or for which `holds` is false.
 pub(crate) fn require(name: &str, value: f64, holds: bool, what: &str) -> Result<()> {
     if holds && value.is_finite() {

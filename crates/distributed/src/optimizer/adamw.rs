@@ -1,10 +1,10 @@
 use burn::Tensor;
 use emberloom_compute::kernels::{AdamWStep, AdamWUpdate};
-use emberloom_core::{Error, Result, Settings};
+use emberloom_core::{Result, Settings};
 use serde::{Deserialize, Serialize};
 
-use super::{Optimizer, Parameter, ParameterState, Update, UpdateContext};
-use crate::settings::{not_negative, require};
+use super::{Optimizer, Parameter, ParameterState, Update, UpdateContext, selection};
+use crate::settings::{below_one, not_negative, require};
 
 /// PyTorch's names for the two moments.
 const MOMENTS: [&str; 2] = ["exp_avg", "exp_avg_sq"];
@@ -84,8 +84,12 @@ impl AdamW {
         self
     }
 
-    fn group_of(&self, parameter: &Parameter) -> Option<usize> {
-        self.groups.iter().position(|group| parameter.name.contains(&group.containing))
+    fn texts(&self) -> impl Iterator<Item = &str> + Clone {
+        self.groups.iter().map(|group| group.containing.as_str())
+    }
+
+    fn group_of(&self, parameter: &Parameter) -> Option<&ParameterGroup> {
+        selection::position(self.texts(), parameter).map(|index| &self.groups[index])
     }
 }
 
@@ -113,7 +117,7 @@ impl Optimizer for AdamW {
         };
         let (mut states, mut parts) = (Vec::new(), Vec::new());
         for Update { value, gradient, state, context } in updates {
-            let group = self.group_of(context.parameter).map(|index| &self.groups[index]);
+            let group = self.group_of(context.parameter);
             let usual_decay =
                 if context.parameter.shape.len() > 1 { self.weight_decay } else { 0.0 };
             let [mean, square] =
@@ -147,28 +151,23 @@ impl Optimizer for AdamW {
 
     fn check(&self, parameters: &[Parameter]) -> Result<()> {
         for beta in self.betas {
-            require("a beta of AdamW", beta, (0.0..1.0).contains(&beta), "from 0 and below 1")?;
+            below_one("a beta of AdamW", beta)?;
         }
         require("AdamW's epsilon", self.epsilon, self.epsilon as f32 > 0.0, "above 0")?;
         not_negative("the weight decay", self.weight_decay)?;
-        for (index, group) in self.groups.iter().enumerate() {
+        for group in &self.groups {
             not_negative("a group's weight decay", group.weight_decay.unwrap_or(0.0))?;
             not_negative(
                 "a group's learning-rate factor",
                 group.learning_rate_factor.unwrap_or(1.0),
             )?;
-            if !parameters.iter().any(|parameter| self.group_of(parameter) == Some(index)) {
-                let example = parameters.last().map_or("", Parameter::name);
-                let problem =
-                    format!("no trained parameter falls to it; their names are like {example}");
-                return Err(Error::setting(
-                    "a group's text",
-                    format!("{:?}", group.containing),
-                    problem,
-                ));
-            }
         }
-        Ok(())
+        selection::require_each_used(
+            "a group's text",
+            self.texts(),
+            "trained parameter",
+            parameters,
+        )
     }
 
     fn settings(&self) -> Settings {

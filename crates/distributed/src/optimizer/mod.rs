@@ -1,4 +1,6 @@
 mod adamw;
+mod muon;
+mod selection;
 mod state;
 
 use burn::Tensor;
@@ -6,6 +8,7 @@ use emberloom_compute::kernels::Kernels;
 use emberloom_core::{Error, Result, Settings};
 
 pub use self::adamw::{AdamW, ParameterGroup};
+pub use self::muon::Muon;
 pub(crate) use self::state::OptimizerState;
 pub use self::state::ParameterState;
 
@@ -67,6 +70,38 @@ pub trait Optimizer {
     /// The settings to record. If they differ when a run resumes, that is reported.
     fn settings(&self) -> Settings {
         Settings::new()
+    }
+}
+
+impl<T: Optimizer + ?Sized> Optimizer for Box<T> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn update(
+        &self,
+        value: Tensor<2>,
+        gradient: Tensor<2>,
+        state: &mut ParameterState,
+        context: &UpdateContext<'_>,
+    ) -> Result<Tensor<2>> {
+        (**self).update(value, gradient, state, context)
+    }
+
+    fn update_all(&self, updates: Vec<Update<'_>>, scale: f64) -> Result<Vec<Tensor<2>>> {
+        (**self).update_all(updates, scale)
+    }
+
+    fn needs_whole_matrices(&self) -> bool {
+        (**self).needs_whole_matrices()
+    }
+
+    fn check(&self, parameters: &[Parameter]) -> Result<()> {
+        (**self).check(parameters)
+    }
+
+    fn settings(&self) -> Settings {
+        (**self).settings()
     }
 }
 

@@ -22,6 +22,10 @@ impl ParameterState {
     pub fn put(&mut self, kind: &str, tensor: Tensor<2>) {
         self.0.insert(kind.to_owned(), tensor);
     }
+
+    pub(super) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+        self.0.retain(|kind, _| keep(kind));
+    }
 }
 
 /// The state of every parameter. In a file, a tensor is named `parameter/kind`.
