@@ -10,6 +10,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Instant;
 
 use clap::Parser;
 use emberloom::burn::tensor::Device;
@@ -25,7 +26,8 @@ use crate::training::Defaults;
 /// Trains a GPT-2 on molecules. Run the same command again to resume.
 ///
 /// With --data it trains for one epoch. Without, it trains for two minutes on molecules that it makes
-/// up. A step has 4096 tokens, and the peak learning rate is 1e-3.
+/// up. A step has 2048 tokens. Up to a width of 128 the optimizer is Muon, at a peak rate of about
+/// 8e-3. Above, it is AdamW at 0.4 over the width.
 #[derive(Parser, Serialize)]
 struct Flags {
     /// Files of SMILES (text, CSV, JSON, Parquet or Arrow), folders of them, or data sets on the Hub
@@ -48,14 +50,14 @@ struct Flags {
     #[arg(long, value_name = "N")]
     max_length: Option<usize>,
     /// The number of transformer blocks
-    #[arg(long, value_name = "N", default_value_t = 4)]
+    #[arg(long, value_name = "N", default_value_t = 6)]
     layers: usize,
     /// The size of a hidden state
-    #[arg(long, value_name = "N", default_value_t = 256)]
+    #[arg(long, value_name = "N", default_value_t = 96)]
     width: usize,
-    /// The number of attention heads
-    #[arg(long, value_name = "N", default_value_t = 4)]
-    heads: usize,
+    /// The number of attention heads [default: 6, or 4 if 6 does not divide the width]
+    #[arg(long, value_name = "N")]
+    heads: Option<usize>,
     /// Molecules to generate at the end
     #[arg(long, value_name = "N", default_value_t = 1000)]
     samples: usize,
@@ -136,9 +138,10 @@ where
     let model = config
         .layers(flags.layers)
         .width(flags.width)
-        .heads(flags.heads)
+        .heads(flags.heads.unwrap_or(if flags.width.is_multiple_of(6) { 6 } else { 4 }))
         .init(flags.training.seed, device)?;
-    let defaults = Defaults::new(!flags.data.is_empty());
+    let defaults = Defaults { tokens_per_step: 2048, ..Defaults::new(!flags.data.is_empty()) }
+        .for_new_model(&flags.training, flags.width);
     let loader = flags.training.loader(train.clone(), &model, &defaults);
     let mut learner = Learner::new(model, CausalLm, loader, flags.training.settings(&defaults))
         .optimizer(flags.training.optimizer(&defaults))
@@ -186,8 +189,11 @@ fn sample(
 ) -> Result<()> {
     let (count, seed, path) = (flags.samples, flags.training.seed, &flags.out.join("samples.smi"));
     say!("generating {count} molecules into {}", path.display());
-    let generation = Generation::new().end_id(tokenizer.end_id()).seed(seed);
+    let generation =
+        Generation::new().end_id(tokenizer.end_id()).seed(seed).precision(flags.training.precision);
+    let start = Instant::now();
     let generated = generation.generate(model, &vec![[tokenizer.start_id()]; count])?;
+    say!("generated {count} molecules in {:.3} s", start.elapsed().as_secs_f64());
     let samples = generated.iter().map(|ids| tokenizer.decode(ids)).collect::<Result<Vec<_>>>()?;
     fs::write(path, samples.join("\n") + "\n").map_err(|error| Error::io("write", path, error))?;
 

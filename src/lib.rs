@@ -52,7 +52,8 @@ pub use self::pretrained::Pretrained;
 /// The fused operations, for models of your own.
 pub mod kernels {
     pub use emberloom_compute::kernels::{
-        Heads, Implementation, Kernels, KeyValueCache, Rotation, TargetWeight, Visibility,
+        Activation, Heads, Implementation, Kernels, KeyValueCache, Rotation, TargetWeight,
+        Visibility, measure_cpu_peak,
     };
 }
 

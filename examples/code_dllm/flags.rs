@@ -9,8 +9,8 @@ use crate::training::Training;
 /// Trains a masked diffusion model on code. Run the same command again to resume.
 ///
 /// With --data it trains for one epoch. Without, it trains for two minutes on code that it finds on
-/// this machine. A step has 4096 tokens. The peak learning rate is 0.4 over the width and at most
-/// 3e-3, or 3e-4 with --init.
+/// this machine. A step has 4096 tokens. Up to a width of 128 the optimizer is Muon, at a peak rate of
+/// about 8e-3. Above, it is AdamW at 0.4 over the width. With --init, it is AdamW at 3e-4.
 #[derive(Parser, Serialize)]
 pub(crate) struct Flags {
     /// Source files, folders of them, tables of text or chats, or data sets on the Hub

@@ -178,10 +178,11 @@ fn train(
             (defaults, recipe.objective(mask_id))
         }
         None => {
-            // The rate that suits Adam falls as the width grows.
-            let new_rate = (0.4 / flags.shape.width as f64).min(3e-3);
-            let schedule = Schedule::new(if flags.init.is_some() { 3e-4 } else { new_rate });
-            let defaults = Defaults { schedule, ..Defaults::new(!flags.data.is_empty()) };
+            let defaults = Defaults::new(!flags.data.is_empty());
+            let defaults = match flags.init {
+                Some(_) => Defaults { schedule: Schedule::new(3e-4), ..defaults },
+                None => defaults.for_new_model(&flags.training, flags.shape.width),
+            };
             (defaults, MaskedDiffusion::new(mask_id))
         }
     };

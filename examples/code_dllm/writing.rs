@@ -49,7 +49,10 @@ fn fill(flags: &Flags, model: &Pretrained, prompts: &[(&str, &str)]) -> Result<V
     }
 
     let unmasking = model.unmasking()?.algorithm(flags.writing.algorithm).top_p(0.95);
-    let unmasking = unmasking.temperature(flags.writing.temperature).seed(flags.training.seed);
+    let unmasking = unmasking
+        .temperature(flags.writing.temperature)
+        .seed(flags.training.seed)
+        .precision(flags.training.precision);
     // On a terminal, one text appears after another.
     let mut view = Reveal::new();
     let unmasking = if view.is_some() { unmasking.batch_size(1) } else { unmasking };

@@ -33,8 +33,11 @@ pub(crate) struct Training {
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     lr: Option<f64>,
     /// After the warm-up: cosine, linear, constant or wsd (warm-up, stable, decay)
-    #[arg(long, value_name = "NAME", default_value_t)]
-    decay: Decay,
+    #[arg(long, value_name = "NAME")]
+    decay: Option<Decay>,
+    /// Where the decay ends, as a share of the peak
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    lr_floor: Option<f64>,
     /// Steps of warm-up [default: 5% of the run]
     #[arg(long, value_name = "N")]
     warmup_steps: Option<u64>,
@@ -56,9 +59,9 @@ pub(crate) struct Training {
     /// auto, cpu, cuda or vulkan
     #[arg(long, value_name = "NAME", default_value_t)]
     device: DeviceChoice,
-    /// auto or f32, or on a GPU bf16 or f16
+    /// auto, f32 or bf16, or on a GPU f16
     #[arg(long, value_name = "NAME", default_value_t)]
-    precision: Precision,
+    pub(crate) precision: Precision,
     /// Whether to save memory by running each block again in the backward pass: auto, always or never
     #[arg(long, value_name = "NAME", default_value_t)]
     recompute: Recompute,
@@ -111,6 +114,10 @@ pub(crate) enum OptimizerKind {
     Muon,
 }
 
+/// The widest new model that Muon is the default for. Its rates were tuned on such models, and its
+/// share of a step grows with the width.
+const WIDEST_FOR_MUON: usize = 128;
+
 /// What an example does where no flag says otherwise.
 pub(crate) struct Defaults {
     pub(crate) length: RunLength,
@@ -136,6 +143,20 @@ impl Defaults {
             adamw: AdamW::new(),
             muon: Muon::new(),
         }
+    }
+
+    /// With the optimizer and the schedule for a new model.
+    #[allow(dead_code, reason = "`chat_sft` makes no model")]
+    pub(crate) fn for_new_model(self, flags: &Training, width: usize) -> Self {
+        let suited =
+            if width <= WIDEST_FOR_MUON { OptimizerKind::Muon } else { OptimizerKind::Adamw };
+        let optimizer = flags.optimizer.unwrap_or(suited);
+        // The best rate falls as the width grows.
+        let rate = match optimizer {
+            OptimizerKind::Muon => (1.0 / width as f64).min(8e-3),
+            OptimizerKind::Adamw => (0.4 / width as f64).min(3e-3),
+        };
+        Self { optimizer, schedule: Schedule::new(rate).decay(Decay::Linear).floor(0.0), ..self }
     }
 }
 
@@ -173,10 +194,11 @@ impl Training {
             .map(RunLength::Steps)
             .or(epochs.map(RunLength::Epochs))
             .or(minutes.map(RunLength::Minutes));
-        let schedule =
-            self.lr.map_or(defaults.schedule, |lr| defaults.schedule.peak(lr)).decay(self.decay);
+        let schedule = self.lr.into_iter().fold(defaults.schedule, Schedule::peak);
+        let schedule = self.decay.into_iter().fold(schedule, Schedule::decay);
+        let schedule = self.lr_floor.into_iter().fold(schedule, Schedule::floor);
         RunSettings::new(length.unwrap_or(defaults.length))
-            .schedule(self.warmup_steps.map_or(schedule, |steps| schedule.warmup_steps(steps)))
+            .schedule(self.warmup_steps.into_iter().fold(schedule, Schedule::warmup_steps))
             .precision(self.precision)
             .recompute(self.recompute)
             .shard_optimizer(self.shard_optimizer)

@@ -311,7 +311,7 @@ fn bad_settings_are_refused_before_the_folder_is_made() {
         (constant(1, -1.0), "learning rate is -1"),
         (steps(1).max_grad_norm(0.0), "max_grad_norm is 0"),
         (steps(1).keep_checkpoints(1), "keep_checkpoints is 1"),
-        (steps(1).precision(Precision::Bf16), "precision is bf16"),
+        (steps(1).precision(Precision::F16), "precision is f16"),
     ];
     for (settings, phrase) in cases {
         assert_error(learner(in_order(vec![(1.0, 1.0)], 1), settings).run(&run), &[phrase]);

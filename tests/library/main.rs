@@ -23,6 +23,7 @@ mod muon;
 #[cfg(feature = "nccl")]
 mod nccl;
 mod parity;
+mod precision;
 mod ranks;
 mod real_data;
 mod resume;

@@ -41,7 +41,7 @@ fn the_examples_take_the_same_steps_on_any_ranks_and_speak_once() {
     for (name, flags) in [("smiles_gpt", SMILES), ("code_dllm", code)] {
         let workspace = Workspace::new();
         let run = |ranks, more: &str| {
-            let flags = format!("{flags} --steps 9 --samples 1 {more}");
+            let flags = format!("{flags} --steps 9 --samples 1 --precision f32 {more}");
             finish(&mut mpirun(&workspace, ranks, &example(name), &flags), 0)
         };
         for ranks in [4, 3, 2, 1] {

@@ -199,8 +199,7 @@ fn on_real_data_chat_sft_starts_at_their_loss_and_learns() -> Result<()> {
     let smol = required("EMBERLOOM_TEST_MODELS").join("SmolLM2-135M-Instruct");
     let mut command = workspace.program(example("chat_sft"));
     command.arg("--data").arg(&data).arg("--init").arg(&smol);
-    let flags =
-        "--steps 2 --eval-every 1 --tokens-per-step 512 --max-length 160 --samples 0 --out run";
+    let flags = "--steps 2 --eval-every 1 --tokens-per-step 512 --max-length 160 --precision f32 --samples 0 --out run";
     finish(command.args(flags.split(' ')), 0);
 
     let chats = TokenCache::at(workspace.path("cache"))

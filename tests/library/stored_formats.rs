@@ -37,12 +37,18 @@ fn a_version_2_checkpoint_of_three_ranks_resumes() {
     assert_resumes("v2/step-00000003");
 }
 
+/// The fixtures were made with these settings.
+const AS_SAVED: &str = "--precision f32 --optimizer adamw --decay cosine --lr-floor 0.1";
+
 fn assert_resumes(checkpoint: &str) {
     let workspace = with_checkpoint(checkpoint);
     let [unbroken, resumed] = ["unbroken", "run"].map(|out| {
         let mut command = workspace
             .command("--layers 1 --width 4 --heads 1 --tokens-per-step 16 --steps 6 --lr 0.05");
-        command.args(["--samples", "0", "--out", out, "--data"]).arg(fixture("v1/molecules.smi"));
+        command
+            .args(AS_SAVED.split(' '))
+            .args(["--samples", "0", "--out", out, "--data"])
+            .arg(fixture("v1/molecules.smi"));
         assert!(!finish(&mut command, 0).contains("changed"));
         series(&workspace.path(out), "loss")
     });
@@ -55,7 +61,9 @@ fn a_version_1_checkpoint_of_a_diffusion_model_resumes() {
     fs::copy(fixture("v1/molecules.smi"), workspace.path("text.txt")).unwrap();
     let [unbroken, resumed] = ["unbroken", "run"].map(|out| {
         let sizes = "--layers 1 --width 4 --heads 2 --vocab-size 262 --tokens-per-step 16";
-        let flags = format!("--data text.txt {sizes} --steps 6 --lr 0.05 --samples 0 --out {out}");
+        let flags = format!(
+            "--data text.txt {sizes} {AS_SAVED} --steps 6 --lr 0.05 --samples 0 --out {out}"
+        );
         assert!(!printed(&workspace, "code_dllm", &flags, 0).contains("changed"));
         series(&workspace.path(out), "loss")
     });

@@ -12,8 +12,8 @@ use emberloom::burn::tensor::Device;
 use emberloom::kernels::Kernels;
 use emberloom::prelude::*;
 use emberloom::{
-    Gpt2, Llama, Measured, Optimizer, ParameterState, Prediction, Seed, TextSource, TokenBatch,
-    TokenSample, UpdateContext,
+    Gpt2, Llama, Measured, Optimizer, ParameterState, Precision, Prediction, Seed, TextSource,
+    TokenBatch, TokenSample, UpdateContext,
 };
 use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
@@ -106,8 +106,11 @@ impl Optimizer for Sgd {
     }
 }
 
+/// In f32, which the tolerances are for. `auto` would be bf16 on some CPUs.
 pub(crate) fn steps(count: u64) -> RunSettings {
-    RunSettings::new(RunLength::Steps(count)).schedule(Schedule::new(1e-2).warmup_steps(2))
+    RunSettings::new(RunLength::Steps(count))
+        .schedule(Schedule::new(1e-2).warmup_steps(2))
+        .precision(Precision::F32)
 }
 
 /// The lines of a run's `metrics.jsonl`, without their timings.

@@ -168,7 +168,7 @@ pub fn describe_device(device: &Device) -> String {
     if is_cpu(device) {
         return format!(
             "cpu ({}, {} threads)",
-            crate::kernels::instruction_set(),
+            crate::kernels::Isa::chosen_or_fastest(),
             rayon::current_num_threads()
         );
     }

@@ -23,6 +23,8 @@ pub use context::StepContext;
 pub use device::{DeviceChoice, describe_device};
 #[doc(hidden)]
 pub use device::{read_all_floats, read_floats};
+#[doc(hidden)]
+pub use graph::GradientSums;
 pub use group::RankGroup;
 pub use objective::{LossSum, Objective};
 #[doc(hidden)]

@@ -20,7 +20,7 @@ impl<M: LanguageModel> Objective<M> for CausalLm {
             return Ok(LossSum::new(Tensor::<1>::zeros([1], step.device()), 0.0));
         }
         let batch = &batch.rounded_up(step.row_multiple());
-        let mut pass = Pass::of_step(model, step, batch)?;
+        let mut pass = Pass::of_step(model, step, batch)?.reading(model, batch.targets());
         let (hidden, targets) = (model.hidden(&mut pass)?, pass.own(batch.targets())?);
         let loss = pass.kernels().cross_entropy(hidden, model.output_weight(), &targets)?;
         Ok(LossSum::new(loss, targets.iter().flatten().count() as f64))

@@ -34,6 +34,12 @@ pub trait LanguageModel: Module {
         Settings::new()
     }
 
+    /// Whether its last block leaves out the rows that an objective has said it will not read.
+    #[doc(hidden)]
+    fn drops_unread_rows(&self) -> bool {
+        false
+    }
+
     /// The logits at each row of `batch`: `[rows, vocabulary]`, in f32 under any precision.
     fn logits(&self, kernels: &Kernels, batch: &TokenBatch) -> Result<Tensor<2>> {
         let mut pass = Pass::new(self, kernels, batch)?;

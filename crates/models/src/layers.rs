@@ -2,7 +2,7 @@
 
 use burn::Tensor;
 use burn::module::{Module, Param};
-use emberloom_compute::kernels::Kernels;
+use emberloom_compute::kernels::{Activation, Kernels};
 use emberloom_core::Result;
 
 #[derive(Module, Debug)]
@@ -40,4 +40,17 @@ impl Linear {
     ) -> Result<Tensor<2>> {
         kernels.linear(input, self.weight.val(), self.bias.as_ref().map(Param::val), residual)
     }
+}
+
+/// Two layers with `activation` between them, plus `residual`.
+pub(crate) fn mlp(
+    kernels: &Kernels,
+    layers: [&Linear; 2],
+    activation: Activation,
+    input: Tensor<2>,
+    residual: Tensor<2>,
+) -> Result<Tensor<2>> {
+    let weights = layers.map(|layer| layer.weight.val());
+    let biases = layers.map(|layer| layer.bias.as_ref().map(Param::val));
+    kernels.mlp(input, weights, biases, activation, Some(residual))
 }

@@ -4,6 +4,7 @@
 
 mod causal_lm;
 mod checks;
+mod decoder;
 mod generation;
 mod gpt2;
 mod hf;

@@ -125,10 +125,11 @@ impl<M: LanguageModel> Objective<M> for MaskedDiffusion {
             return Ok(LossSum::new(Tensor::<1>::zeros([1], step.device()), 0.0));
         }
         let batch = batch.into_owned().with_inputs(tokens)?;
-        let mut pass = Pass::of_step(model, step, &batch)?;
+        let pass = Pass::of_step(model, step, &batch)?;
+        let count = pass.own(&counted)?.iter().filter(|&&counts| counts).count();
+        let mut pass = pass.reading(model, &targets);
         let (hidden, output) = (model.hidden(&mut pass)?, model.output_weight());
         let (targets, weights) = (pass.own(&targets)?, pass.own(&weights)?);
-        let count = pass.own(&counted)?.iter().filter(|&&counts| counts).count();
         let loss = pass.kernels().weighted_cross_entropy(hidden, output, &targets, &weights)?;
         Ok(LossSum::new(loss, count as f64))
     }

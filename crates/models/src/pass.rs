@@ -25,6 +25,9 @@ pub struct Pass<'a> {
     context: Context<'a>,
     step: Option<&'a StepContext>,
     share: Option<Arc<Share>>,
+    /// The rows that the last block gives, if not all.
+    read: Option<Arc<[usize]>>,
+    is_in_last_block: bool,
 }
 
 #[derive(Debug)]
@@ -80,15 +83,35 @@ impl<'a> Pass<'a> {
         Ok(Self { step: Some(step), share, ..Self::new(model, step.kernels(), batch)? })
     }
 
+    /// Has the last block of `model` leave out the rows without a target, where that saves time.
+    ///
+    /// Its hidden states then have only the rows that [`own`](Self::own) picks.
+    pub(crate) fn reading(self, model: &impl LanguageModel, targets: &[Option<u32>]) -> Self {
+        // Rows come in multiples where a new number of them costs a compilation, or ranks share them.
+        let takes_any_rows =
+            self.step.is_some_and(|step| step.row_multiple() == 1) && self.share.is_none();
+        let is_packed = matches!(self.context, Context::Samples(batch, _) if batch.spans().layout() == BatchLayout::Packed);
+        let rows: Arc<[usize]> = (0..targets.len()).filter(|&row| targets[row].is_some()).collect();
+        let is_worth_it = (1..=targets.len() * 4 / 5).contains(&rows.len());
+        let read = (model.drops_unread_rows() && takes_any_rows && is_packed && is_worth_it)
+            .then_some(rows);
+        Self { read, ..self }
+    }
+
     fn over(batch: &'a TokenBatch, kernels: Kernels, visibility: Visibility) -> Self {
-        let context = Context::Samples(batch, visibility);
+        Self::of(kernels, batch.tokens(), batch.positions(), Context::Samples(batch, visibility))
+    }
+
+    fn of(kernels: Kernels, tokens: &'a [u32], positions: &'a [u32], context: Context<'a>) -> Self {
         Self {
             kernels,
-            tokens: batch.tokens(),
-            positions: batch.positions(),
+            tokens,
+            positions,
             context,
             step: None,
             share: None,
+            read: None,
+            is_in_last_block: false,
         }
     }
 
@@ -100,8 +123,12 @@ impl<'a> Pass<'a> {
         sequences: &'a [usize],
         caches: &'a mut Caches,
     ) -> Self {
-        let context = Context::Cached { sequences, caches, layer: 0 };
-        Self { kernels: kernels.clone(), tokens, positions, context, step: None, share: None }
+        Self::of(
+            kernels.clone(),
+            tokens,
+            positions,
+            Context::Cached { sequences, caches, layer: 0 },
+        )
     }
 
     /// The operations to compute with.
@@ -126,7 +153,11 @@ impl<'a> Pass<'a> {
             let problem = format!("the batch has {} rows", self.tokens.len());
             return Err(Error::setting("the number of values", values.len(), problem));
         }
-        Ok(self.share.as_ref().map_or(values.into(), |share| share.select(values).into()))
+        Ok(match (&self.share, &self.read) {
+            (Some(share), _) => share.select(values).into(),
+            (_, Some(rows)) => rows.iter().map(|&row| values[row].clone()).collect(),
+            _ => values.into(),
+        })
     }
 
     /// The next layer's attention. `qkv` and the result are as in [`Kernels::attention`].
@@ -146,6 +177,23 @@ impl<'a> Pass<'a> {
                 *layer += 1;
                 self.kernels.cached_attention(qkv, sequences, heads, cache)
             }
+        }
+    }
+
+    /// [`attention`](Self::attention), and the same rows of the residual `stream`. Only here do tokens
+    /// meet, so from the last block's on, the rows that are not [read](Self::reading) are left out.
+    pub(crate) fn attention_beside(
+        &mut self,
+        qkv: Tensor<2>,
+        heads: Heads,
+        stream: Tensor<2>,
+    ) -> Result<(Tensor<2>, Tensor<2>)> {
+        match (&self.context, self.read.as_ref().filter(|_| self.is_in_last_block)) {
+            (Context::Samples(batch, visibility), Some(rows)) => Ok((
+                self.kernels.attention_at(qkv, batch.spans(), rows, heads, *visibility)?,
+                self.kernels.select_rows(stream, rows)?,
+            )),
+            _ => Ok((self.attention(qkv, heads)?, stream)),
         }
     }
 
@@ -171,17 +219,22 @@ impl<'a> Pass<'a> {
         let input_bytes = hidden.shape().num_elements() * hidden.dtype().size();
         let bytes = self.activations_per_input().saturating_mul(input_bytes * blocks.len());
         let step = self.step.filter(|it| it.recomputes(bytes));
+        let mut blocks = blocks.iter().zip((1..=blocks.len()).rev().map(|left| left == 1));
         let (Some(step), &Context::Samples(batch, visibility)) = (step, &self.context) else {
-            return blocks.iter().try_fold(hidden, |hidden, block| forward(block, self, hidden));
+            return blocks.try_fold(hidden, |hidden, (block, is_last)| {
+                self.is_in_last_block = is_last;
+                forward(block, self, hidden)
+            });
         };
-        let (batch, kernels, share) =
-            (Arc::new(batch.clone()), self.kernels.clone(), self.share.clone());
-        let alone = move |block: &B, hidden| {
-            let pass = Pass::over(&batch, kernels.clone(), visibility);
-            forward(block, &mut Pass { share: share.clone(), ..pass }, hidden)
-        };
-        blocks
-            .iter()
-            .try_fold(hidden, |hidden, block| step.recomputed(block, hidden, alone.clone()))
+        let batch = Arc::new(batch.clone());
+        blocks.try_fold(hidden, |hidden, (block, is_in_last_block)| {
+            let (batch, kernels, forward) = (batch.clone(), self.kernels.clone(), forward.clone());
+            let (share, read) = (self.share.clone(), self.read.clone());
+            step.recomputed(block, hidden, move |block: &B, hidden| {
+                let pass = Pass::over(&batch, kernels.clone(), visibility);
+                let (share, read) = (share.clone(), read.clone());
+                forward(block, &mut Pass { share, read, is_in_last_block, ..pass }, hidden)
+            })
+        })
     }
 }

@@ -53,6 +53,7 @@ impl<'a> Call<'a> {
             let problem = format!("the other activations are in {}", first.name());
             return Err(self.refuse(&format!("the type of the {name}"), dtype.name(), problem));
         }
+        self.suits_cpu &= matches!(dtype, DType::F32 | DType::BF16);
         self.suits_gpu &= matches!(dtype, DType::F32 | DType::BF16 | DType::F16);
         self.tensor(name, tensor, wanted)
     }
@@ -64,6 +65,7 @@ impl<'a> Call<'a> {
         tensor: &Tensor<D>,
         wanted: [usize; D],
     ) -> Result<[usize; D]> {
+        self.suits_cpu &= tensor.dtype() == DType::F32;
         self.suits_gpu &= tensor.dtype() == DType::F32;
         self.tensor(name, tensor, wanted)
     }
@@ -92,7 +94,7 @@ impl<'a> Call<'a> {
                 "a GPU's limit is {MOST_ON_GPU} values; lower the micro-batch size"
             )));
         }
-        self.suits_cpu &= tensor.dtype() == DType::F32 && is_cpu(&device);
+        self.suits_cpu &= is_cpu(&device);
         self.suits_gpu &= is_gpu(&device);
         Ok(shape)
     }
@@ -115,6 +117,18 @@ impl<'a> Call<'a> {
             ))),
             _ => Ok(()),
         }
+    }
+
+    /// Checks a choice of rows.
+    pub(super) fn rows(&self, rows: &[usize], is_real: impl Fn(usize) -> bool) -> Result<()> {
+        if rows.is_empty()
+            || !rows.is_sorted_by(|a, b| a < b)
+            || !rows.iter().all(|&row| is_real(row))
+        {
+            let problem = "there must be some, and they must ascend and lie in the samples";
+            return Err(self.refuse("the number of rows", rows.len(), problem));
+        }
+        Ok(())
     }
 
     pub(super) fn refuse(&self, name: &str, value: impl Display, problem: impl Display) -> Error {

@@ -10,16 +10,21 @@ mod call;
 mod cpu;
 mod cross_entropy;
 mod embedding;
+mod exponentiate;
 mod gelu;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod heads;
 mod layer_norm;
 mod linear;
+mod lowered;
+mod mlp;
 mod muon;
+mod peak;
 mod rms_norm;
 mod rope;
 mod scale;
+mod select_rows;
 mod squared_norm;
 mod swiglu;
 #[cfg(test)]
@@ -28,7 +33,6 @@ mod testing;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use burn::Tensor;
 use burn::tensor::Device;
 use emberloom_core::Result;
 use serde::Serialize;
@@ -37,21 +41,26 @@ use serde::Serialize;
 pub use self::adamw::{AdamWStep, AdamWUpdate};
 pub use self::attention::Visibility;
 pub use self::cached_attention::KeyValueCache;
-use self::cpu::{Cpu, Isa};
+use self::cpu::{Cpu, Shelf};
+pub(crate) use self::cpu::{Isa, add_on_cpu};
 pub use self::cross_entropy::TargetWeight;
+#[doc(hidden)]
+pub use self::exponentiate::exponentiate;
 pub use self::heads::Heads;
+pub use self::mlp::Activation;
 #[doc(hidden)]
 pub use self::muon::{MuonStep, MuonUpdate};
+pub use self::peak::measure_cpu_peak;
 pub use self::rope::Rotation;
 use crate::{KernelTimer, Precision};
 
 /// Fused operations on packed `[rows, width]` activations, which work under Burn's autodiff.
 ///
-/// On the CPU in f32 and on GPUs they run emberloom's own kernels, whose sums keep one order: they give
+/// On the CPU in f32 or bf16, and on GPUs, they run emberloom's own kernels, whose sums keep one order: they give
 /// the same bits on any number of threads. Anywhere else they run their references, written in plain
 /// Burn. No dimension may be 0.
 ///
-/// A result has the type of the activations that went in. On a GPU that may be a
+/// A result has the type of the activations that went in. That may be a
 /// [lower one](Self::lowered), while parameters and their gradients stay f32.
 ///
 /// It keeps buffers for reuse, so make one and clone it. Clones share the buffers.
@@ -59,6 +68,8 @@ use crate::{KernelTimer, Precision};
 pub struct Kernels {
     /// `None` forces the references.
     cpu: Option<Cpu>,
+    #[cfg_attr(not(test), expect(dead_code, reason = "it keeps alive what `cpu` refers to"))]
+    shelf: Option<Arc<Mutex<Shelf>>>,
     #[cfg(feature = "gpu")]
     gpu: gpu::Gpu,
     precision: Precision,
@@ -83,7 +94,8 @@ impl Kernels {
     /// The fastest code for each device, with the CPU's vector instructions found now.
     pub fn new() -> Self {
         Self {
-            cpu: Some(Cpu::new(Isa::fastest())),
+            cpu: Some(Cpu::new(Isa::chosen_or_fastest())),
+            shelf: None,
             #[cfg(feature = "gpu")]
             gpu: gpu::Gpu::default(),
             precision: Precision::F32,
@@ -102,14 +114,17 @@ impl Kernels {
         self.precision
     }
 
-    /// `activations` in the type of [`precision`](Self::precision).
+    /// A clone that keeps up to `most_bytes` of weights in the form that the CPU multiplies them in,
+    /// for when the same ones meet batch after batch, as in generation.
     ///
-    /// A model calls it once, on its embeddings, and all operations after that follow. One that does
-    /// not stays in f32.
-    pub fn lowered(&self, activations: Tensor<2>) -> Tensor<2> {
-        match self.precision.lower_type() {
-            Some(dtype) => activations.cast(dtype),
-            None => activations,
+    /// Results are the same. Drop it before the weights change, or they are copied and not updated in place.
+    #[must_use]
+    pub fn keeping_weights(&self, most_bytes: usize) -> Self {
+        let shelf = Arc::new(Mutex::new(Shelf::new(most_bytes)));
+        Self {
+            cpu: self.cpu.as_ref().map(|cpu| cpu.using(&shelf)),
+            shelf: Some(shelf),
+            ..self.clone()
         }
     }
 
@@ -140,8 +155,4 @@ impl Default for Kernels {
     fn default() -> Self {
         Self::new()
     }
-}
-
-pub(crate) fn instruction_set() -> impl std::fmt::Display {
-    Isa::fastest().to_string()
 }

@@ -6,11 +6,15 @@ use emberloom_core::{Result, Seed};
 
 use super::cpu::{Cpu, Isa};
 use super::{Implementation, Kernels};
-use crate::read_floats;
+use crate::{Precision, read_floats, widened};
 
 /// Below, at and above a vector, a tile and a task.
 pub(super) const AWKWARD: [[usize; 2]; 7] =
     [[1, 1], [2, 3], [5, 16], [7, 17], [64, 63], [65, 100], [131, 257]];
+
+/// Shares of a result's largest value. One rounding to bf16 makes up to 0.4%.
+const TOLERANCE: f32 = 2e-5;
+const BF16_TOLERANCE: f32 = 3e-2;
 
 pub(super) fn random(shape: [usize; 2], seed: u64) -> Tensor<2> {
     let mut random = Seed::new(seed).random();
@@ -23,6 +27,8 @@ pub(super) fn vector(row: Tensor<2>) -> Tensor<1> {
 }
 
 /// Checks `operation`'s result, and its gradient for each random input of the given shapes.
+///
+/// Whatever it passes through [`Kernels::lowered`] is checked in bf16 too.
 pub(super) fn check_gradients<const N: usize>(
     shapes: [[usize; 2]; N],
     operation: impl Fn(&Kernels, [Tensor<2>; N]) -> Result<Tensor<2>> + Sync,
@@ -30,7 +36,7 @@ pub(super) fn check_gradients<const N: usize>(
     check(format!("{shapes:?}"), |kernels| {
         let inputs: [_; N] =
             std::array::from_fn(|at| random(shapes[at], at as u64).autodiff().require_grad());
-        let output = operation(kernels, inputs.clone())?;
+        let output = widened(operation(kernels, inputs.clone())?);
         let upstream = random(output.dims(), 99).autodiff();
         let gradients = (output.clone() * upstream).sum().backward();
         let gradients =
@@ -50,19 +56,27 @@ pub(super) fn check(case: String, run: impl Fn(&Kernels) -> Result<Vec<Tensor<2>
     };
     let expected = values(&Kernels::new().reference(), 1);
     for isa in Isa::available() {
-        let kernels = Kernels { cpu: Some(Cpu::new(isa)), ..Kernels::new() };
-        let found = values(&kernels, 1);
-        assert_eq!(kernels.used().into_values().next(), Some(Implementation::Cpu));
-        for (tensor, (found, expected)) in found.iter().zip(&expected).enumerate() {
-            assert_close(found, expected, &format!("{case} on {isa}, result {tensor}"));
+        for (precision, tolerance) in
+            [(Precision::F32, TOLERANCE), (Precision::Bf16, BF16_TOLERANCE)]
+        {
+            let kernels = Kernels { cpu: Some(Cpu::new(isa)), precision, ..Kernels::new() };
+            let (found, case) = (values(&kernels, 1), format!("{case} on {isa} in {precision}"));
+            assert_eq!(kernels.used().into_values().next(), Some(Implementation::Cpu));
+            for (tensor, (found, expected)) in found.iter().zip(&expected).enumerate() {
+                assert_within(tolerance, found, expected, &format!("{case}, result {tensor}"));
+            }
+            assert!(values(&kernels, 3) == found, "{case} depends on the number of threads");
         }
-        assert!(values(&kernels, 3) == found, "{case} on {isa} depends on the number of threads");
     }
 }
 
 pub(super) fn assert_close(found: &[f32], expected: &[f32], case: &str) {
+    assert_within(TOLERANCE, found, expected, case);
+}
+
+fn assert_within(share: f32, found: &[f32], expected: &[f32], case: &str) {
     assert_eq!(found.len(), expected.len(), "{case}");
-    let tolerance = 2e-5 * expected.iter().fold(1.0, |largest, value| value.abs().max(largest));
+    let tolerance = share * expected.iter().fold(1.0, |largest, value| value.abs().max(largest));
     for (at, (found, expected)) in found.iter().zip(expected).enumerate() {
         assert!(
             (found - expected).abs() <= tolerance,

@@ -1,3 +1,4 @@
+mod accumulator;
 mod broadcast;
 mod description;
 mod horizon;

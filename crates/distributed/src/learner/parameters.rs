@@ -1,10 +1,9 @@
-//! Finds a module's trained tensors, collects their gradients, and replaces them.
+//! Finds a module's trained tensors, and replaces them.
 
 use std::collections::HashMap;
 
 use burn::Tensor;
 use burn::module::{Module, Param, ParamId};
-use burn::tensor::Gradients;
 use emberloom_compute::state::{Mapper, Visitor, map_module, visit_module};
 use emberloom_core::{Error, ErrorKind, Result};
 
@@ -19,10 +18,7 @@ pub(super) struct Parameters {
     ids: Vec<ParamId>,
 }
 
-/// A gradient for each trained parameter that the loss has depended on.
-pub(super) type GradientSums = Vec<Option<Tensor<2>>>;
-
-fn is_trained<const D: usize>(tensor: &Tensor<D>) -> bool {
+pub(super) fn is_trained<const D: usize>(tensor: &Tensor<D>) -> bool {
     tensor.is_require_grad() && !tensor.dims().contains(&0)
 }
 
@@ -60,30 +56,6 @@ impl Parameters {
     /// The number of trained values.
     pub(super) fn size(&self) -> usize {
         self.trained.iter().map(|parameter| parameter.shape.iter().product::<usize>()).sum()
-    }
-
-    /// Adds one backward pass's `gradients` to `sums`.
-    pub(super) fn accumulate(
-        &self,
-        model: &impl Module,
-        gradients: Gradients,
-        sums: &mut GradientSums,
-    ) {
-        struct Accumulate<I>(Gradients, I);
-
-        impl<'a, I: Iterator<Item = (&'a Parameter, &'a mut Option<Tensor<2>>)>> Visitor for Accumulate<I> {
-            fn float<const D: usize>(&mut self, _: &str, param: &Param<Tensor<D>>) {
-                if is_trained(&param.val())
-                    && let Some((parameter, sum)) = self.1.next()
-                    && let Some(gradient) = param.val().grad_remove(&mut self.0)
-                {
-                    let gradient = gradient.reshape(parameter.matrix_shape());
-                    *sum = Some(sum.take().into_iter().fold(gradient, Tensor::add));
-                }
-            }
-        }
-
-        visit_module(model, &mut Accumulate(gradients, self.trained.iter().zip(sums)));
     }
 
     /// Takes out the trained parameters as matrices, so that they can be updated in place. The module

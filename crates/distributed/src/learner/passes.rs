@@ -8,11 +8,15 @@ use emberloom_compute::{Objective, RankGroup, Recompute, StepContext};
 use emberloom_core::{Error, ErrorKind, Result, unwind};
 use emberloom_data::{LoadedStep, MicroBatch};
 
-use super::parameters::GradientSums;
+use super::accumulator::Accumulator;
 use super::stopwatch::Stopwatch;
 use super::totals::{Means, Totals};
 use super::trainee::Trainee;
 use crate::{Parameter, Phase, SkipReason, ValidationReport};
+
+/// The weights that stay packed from one micro-batch to the next. A model with more is short of
+/// memory first, and packing is a smaller share of its time.
+const MOST_PACKED_BYTES: usize = 128 << 20;
 
 /// A step's loss, and its gradient for each trained parameter, summed over all targets.
 pub(super) struct StepGradients {
@@ -42,16 +46,18 @@ impl<M: Module, O: Objective<M>> Trainee<'_, M, O> {
         let (model, device) = (self.model(), self.device.clone().autodiff());
         let kernels = stopwatch.watch(&self.kernels);
         let mut totals = Totals::default();
-        let mut sums: GradientSums = vec![None; self.parameters.trained.len()];
-        self.each_micro_batch(step, &device, &kernels, |batch, context| {
+        let mut sums = Accumulator::new(model, &self.parameters.trained);
+        let kept = if step.micro_batches.len() > 1 { MOST_PACKED_BYTES } else { 0 };
+        self.each_micro_batch(step, &device, &kernels.keeping_weights(kept), |batch, context| {
             stopwatch.enter(Phase::Forward)?;
             let context = context.recompute(recompute).activation_limit(self.activation_limit);
             let loss = self.objective.loss(model, batch, &context)?;
             totals.add(&loss)?;
             stopwatch.enter(Phase::Backward)?;
-            context.backward(&loss, |pass| self.parameters.accumulate(model, pass, &mut sums))
+            sums.backward(&context, &loss)
         })?;
         stopwatch.enter(Phase::Reduction)?;
+        let sums = sums.finish();
         (totals.tokens, totals.has_gradient) = (step.tokens, sums.iter().any(Option::is_some));
         let or_zero = |(sum, parameter): (Option<_>, &Parameter)| {
             sum.unwrap_or_else(|| Tensor::zeros(parameter.matrix_shape(), &self.device))
@@ -110,7 +116,8 @@ impl<M: Module, O: Objective<M>> Trainee<'_, M, O> {
             }
             let result = unwind::catch(|| {
                 run(&micro_batch.batch, self.context(device, kernels, micro_batch, group.clone())?)
-            });
+            })
+            .map_err(|error| kernels.precision().explain(error));
             goes_on = match group {
                 Some(group) => group.close(result),
                 None => result.map(|()| true),

@@ -80,7 +80,7 @@ mod tests {
         let distribution = choice.distribution(&logits, Filter::TopK).unwrap();
         let mut counts = [0; 5];
         for draw in 0..1000 {
-            counts[distribution.draw((f64::from(draw) + 0.5) / 1000.0).id as usize] += 1;
+            counts[distribution.draw((f64::from(draw) + 0.5) / 1000.0) as usize] += 1;
         }
         counts
     }
@@ -91,7 +91,7 @@ mod tests {
         assert_eq!(counts(0.5, None, None), [133, 534, 0, 33, 300]);
         assert_eq!(counts(0.0, None, None), [0, 1000, 0, 0, 0]);
         assert_eq!(counts(1.0, Some(2), None), [0, 571, 0, 0, 429]);
-        assert_eq!(counts(1.0, Some(9), Some(0.75)), [222, 444, 0, 0, 334]);
+        assert_eq!(counts(1.0, Some(9), Some(0.75)), [222, 445, 0, 0, 333]);
         assert_eq!(counts(1.0, Some(2), Some(0.5)), [0, 1000, 0, 0, 0]);
     }
 

@@ -1,43 +1,51 @@
-use std::cmp::Ordering;
-
+use emberloom_compute::kernels::exponentiate;
 use emberloom_core::{Error, Result};
 
-/// The tokens that may be drawn at one position. Among equals, lower ids rank first.
-pub(crate) struct Distribution {
-    /// Never empty.
-    tokens: Vec<Token>,
-    /// The sum of their weights.
-    total: f64,
-    is_greedy: bool,
-}
+/// Weights are sorted into so many classes, of which 32 span a factor of two.
+const CLASSES: usize = 1024;
+/// Sums and maxima have so many independent chains, so that they are vectorized.
+const CHAINS: usize = 8;
 
-/// A token, weighed against the likeliest, whose weight is 1.
-#[derive(Clone, Copy)]
-pub(crate) struct Token {
-    pub(crate) id: u32,
-    /// Kept so that the entropy takes no logarithm for each token.
-    log_weight: f32,
-    weight: f64,
+/// The tokens that may be drawn at one position. Among equals, lower ids rank first.
+///
+/// Diffusion needs one for each mask in each step, so nothing here sorts the vocabulary.
+pub(crate) struct Distribution {
+    /// For each id, against the likeliest, whose weight is 1. It is 0 for one that cannot be drawn.
+    weights: Vec<f32>,
+    /// Kept so that the entropy takes no logarithms. They are finite.
+    log_weights: Vec<f32>,
+    total: f64,
+    likeliest: usize,
+    is_greedy: bool,
 }
 
 impl Distribution {
     /// At temperature 0 it has the model's own probabilities, but always gives the likeliest token.
     pub(super) fn new(logits: &[f32], temperature: f64) -> Result<Self> {
-        let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-        if !largest.is_finite() || logits.iter().any(|logit| logit.is_nan()) {
-            return Err(Error::data(
-                "the model's logits are not finite; its training may have diverged",
-            ));
-        }
+        let larger = |a: f32, b: f32| if b > a { b } else { a };
+        let largest = reduce(logits, f32::NEG_INFINITY, larger);
         let is_greedy = temperature == 0.0;
-        let temperature = if is_greedy { 1.0 } else { temperature };
-        let weigh = |(&logit, id): (&f32, u32)| {
-            let log_weight = f64::from(logit - largest) / temperature;
-            Token { id, log_weight: log_weight as f32, weight: log_weight.exp() }
+        let scale = if is_greedy {
+            1.0
+        } else {
+            (temperature.recip() as f32).clamp(f32::MIN_POSITIVE, f32::MAX)
         };
-        let mut tokens: Vec<_> = logits.iter().zip(0..u32::MAX).map(weigh).collect();
-        tokens.retain(|token| token.weight > 0.0);
-        Ok(Self { total: sum(&tokens), tokens, is_greedy })
+        let mut log_weights = Vec::from_iter(logits.iter().map(|logit| (logit - largest) * scale));
+        let mut weights = log_weights.clone();
+        exponentiate(&mut weights);
+        log_weights.iter_mut().for_each(|log| *log = larger(f32::MIN, *log));
+        // A logit that is NaN, or a largest one that is infinite, makes it NaN.
+        let total = sum(&weights);
+        let likeliest = logits.iter().position(|&logit| logit == largest).filter(|_| total >= 1.0);
+        let broken =
+            || Error::data("the model's logits are not finite; its training may have diverged");
+        Ok(Self {
+            likeliest: likeliest.ok_or_else(broken)?,
+            weights,
+            log_weights,
+            total,
+            is_greedy,
+        })
     }
 
     pub(super) fn total(&self) -> f64 {
@@ -45,80 +53,133 @@ impl Distribution {
     }
 
     pub(super) fn keep_likeliest(&mut self, count: usize) {
-        let count = sort_likeliest(&mut self.tokens, count).len();
-        self.truncate(count);
+        self.keep(count as f64, |_| 1.0);
     }
 
     /// Keeps the fewest tokens whose weights add up to `weight`.
-    pub(super) fn keep_weight(&mut self, mut weight: f64) {
-        // A few tokens usually hold most of the weight, so the rest are sorted only when needed.
-        let mut sorted = 0;
-        while sorted < self.tokens.len() {
-            let next = sort_likeliest(&mut self.tokens[sorted..], 64 + 8 * sorted);
-            if let Some(last) = reach(next, &mut weight) {
-                return self.truncate(sorted + last + 1);
-            }
-            sorted += next.len();
+    pub(super) fn keep_weight(&mut self, weight: f64) {
+        self.keep(weight, f64::from);
+    }
+
+    /// Keeps the likeliest tokens until the `measure`s of their weights reach `amount`. Only the class
+    /// in which that happens is sorted.
+    fn keep(&mut self, mut amount: f64, measure: impl Fn(f32) -> f64) {
+        let mut classes = [0.0; CLASSES];
+        for &weight in &self.weights {
+            classes[class(weight)] += measure(weight);
         }
+        let Some(last_class) = reach(classes, &mut amount) else { return };
+        amount += classes[last_class];
+        let ids = (0..self.weights.len()).filter(|&id| class(self.weights[id]) == last_class);
+        let mut ids = Vec::from_iter(ids);
+        ids.sort_by(|&a, &b| self.weights[b].total_cmp(&self.weights[a]));
+        let last = reach(ids.iter().map(|&id| measure(self.weights[id])), &mut amount);
+        for id in ids.into_iter().skip(last.map_or(usize::MAX, |last| last + 1)) {
+            self.weights[id] = 0.0;
+        }
+        for weight in &mut self.weights {
+            *weight = if class(*weight) > last_class { 0.0 } else { *weight };
+        }
+        self.total = sum(&self.weights);
     }
 
-    fn truncate(&mut self, count: usize) {
-        self.tokens.truncate(count);
-        self.total = sum(&self.tokens);
+    /// The id that a `uniform` number in `[0, 1)` stands for.
+    pub(crate) fn draw(&self, uniform: f64) -> u32 {
+        const RUN: usize = 16 * CHAINS;
+        if self.is_greedy {
+            return self.likeliest as u32;
+        }
+        // It is above 0, so that a token without weight cannot use it up.
+        let mut left = (uniform * self.total).max(f64::MIN_POSITIVE);
+        let drawn = reach(self.weights.chunks(RUN).map(sum), &mut left).and_then(|run| {
+            let weights = &self.weights[run * RUN..self.weights.len().min((run + 1) * RUN)];
+            left = (left + sum(weights)).max(f64::MIN_POSITIVE);
+            Some(run * RUN + reach(weights.iter().copied().map(f64::from), &mut left)?)
+        });
+        drawn.unwrap_or(self.likeliest) as u32
     }
 
-    /// The token that a `uniform` number in `[0, 1)` stands for.
-    pub(crate) fn draw(&self, uniform: f64) -> Token {
-        let drawn = if self.is_greedy {
-            self.tokens.iter().copied().min_by(likelier)
-        } else {
-            reach(&self.tokens, &mut (uniform * self.total)).map(|at| self.tokens[at])
-        };
-        drawn.unwrap_or(self.tokens[self.tokens.len() - 1])
-    }
-
-    pub(crate) fn probability(&self, token: Token) -> f64 {
-        token.weight / self.total
+    pub(crate) fn probability(&self, id: u32) -> f64 {
+        f64::from(self.weights[id as usize]) / self.total
     }
 
     /// The highest probability, less the second highest.
     pub(crate) fn margin(&self) -> f64 {
-        let (first, second) = self.tokens.iter().fold((0.0, 0.0), |(first, second), token| {
-            (token.weight.max(first), token.weight.min(first).max(second))
-        });
-        (first - second) / self.total
+        let others = [&self.weights[..self.likeliest], &self.weights[self.likeliest + 1..]];
+        let second = others.into_iter().flatten().map(|weight| weight.to_bits()).max();
+        (1.0 - f64::from(f32::from_bits(second.unwrap_or(0)))) / self.total
     }
 
     /// In nats.
     pub(crate) fn entropy(&self) -> f64 {
-        let terms = self.tokens.iter().map(|token| token.weight * f64::from(token.log_weight));
-        self.total.ln() - terms.sum::<f64>() / self.total
+        let terms = self.weights.iter().zip(&self.log_weights).map(|(weight, log)| weight * log);
+        self.total.ln() - sum(&Vec::from_iter(terms)) / self.total
     }
 }
 
-fn sum(tokens: &[Token]) -> f64 {
-    tokens.iter().map(|token| token.weight).sum()
+/// Likelier tokens have lower classes. The bits of floats that are not negative ascend as they do.
+fn class(weight: f32) -> usize {
+    ((1.0_f32.to_bits().saturating_sub(weight.to_bits()) >> 18) as usize).min(CLASSES - 1)
 }
 
-fn likelier(a: &Token, b: &Token) -> Ordering {
-    b.weight.total_cmp(&a.weight).then(a.id.cmp(&b.id))
+fn sum(values: &[f32]) -> f64 {
+    reduce(values, 0.0, |a, b| a + b)
 }
 
-/// Moves up to `count` of the likeliest tokens to the front, in order, and gives them.
-fn sort_likeliest(tokens: &mut [Token], count: usize) -> &[Token] {
-    let front = if count < tokens.len() {
-        tokens.select_nth_unstable_by(count, likelier).0
-    } else {
-        tokens
-    };
-    front.sort_unstable_by(likelier);
-    front
+fn reduce<T: Copy + From<f32>>(values: &[f32], start: T, join: impl Fn(T, T) -> T) -> T {
+    let ((whole, rest), mut chains) = (values.as_chunks::<CHAINS>(), [start; CHAINS]);
+    for values in whole {
+        chains = std::array::from_fn(|at| join(chains[at], values[at].into()));
+    }
+    rest.iter().map(|&value| value.into()).chain(chains).fold(start, join)
 }
 
-/// Takes weights from `left` up to the token that uses it up.
-fn reach(tokens: &[Token], left: &mut f64) -> Option<usize> {
-    tokens.iter().position(|token| {
-        *left -= token.weight;
+/// Takes `amounts` from `left`, up to the one that uses it up.
+fn reach(amounts: impl IntoIterator<Item = f64>, left: &mut f64) -> Option<usize> {
+    amounts.into_iter().position(|amount| {
+        *left -= amount;
         *left <= 0.0
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use emberloom_core::Seed;
+
+    use super::*;
+
+    #[test]
+    fn the_filters_keep_what_sorting_everything_keeps() {
+        for (seed, spread) in [0.0, 0.01, 1.0, 10.0, 100.0].into_iter().enumerate() {
+            let mut random = Seed::new(seed as u64).random();
+            // They are rounded, so that some are equal.
+            let logits = Vec::from_iter(
+                (0..3001).map(|_| ((random.normal() * 99.0).round() / 99.0 * spread) as f32),
+            );
+            let whole = Distribution::new(&logits, 1.0).unwrap();
+            let mut ranked =
+                Vec::from_iter((0..logits.len()).filter(|&id| whole.weights[id] > 0.0));
+            ranked.sort_by(|&a, &b| logits[b].partial_cmp(&logits[a]).unwrap());
+            let assert_keeps = |count: usize, filter: &dyn Fn(&mut Distribution)| {
+                let mut found = Distribution::new(&logits, 1.0).unwrap();
+                filter(&mut found);
+                let mut expected = ranked[..count.min(ranked.len())].to_vec();
+                expected.sort();
+                let kept = Vec::from_iter((0..logits.len()).filter(|&id| found.weights[id] > 0.0));
+                assert_eq!(kept, expected, "{count} at a spread of {spread}");
+                for uniform in [0.0, 0.3, 1.0 - f64::EPSILON] {
+                    assert!(kept.contains(&(found.draw(uniform) as usize)));
+                }
+            };
+            for count in [1, 2, 50, 3000, 4000] {
+                assert_keeps(count, &|it| it.keep_likeliest(count));
+            }
+            for weight in [1e-9, 0.4999, 0.95].map(|share| share * whole.total) {
+                let weights = ranked.iter().map(|&id| f64::from(whole.weights[id]));
+                assert_keeps(reach(weights, &mut { weight }).unwrap() + 1, &|it| {
+                    it.keep_weight(weight)
+                });
+            }
+        }
+    }
 }

@@ -1,14 +1,14 @@
 mod choice;
 mod distribution;
 
-use emberloom_compute::kernels::Kernels;
-use emberloom_compute::read_floats;
+use emberloom_compute::Precision;
 use emberloom_core::{Error, Random, Result, Seed};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::choice::{Choice, Filter};
 pub(crate) use self::distribution::Distribution;
+use crate::decoder::Decoder;
 use crate::pass::Caches;
 use crate::{LanguageModel, Pass, Prediction};
 
@@ -28,6 +28,7 @@ pub struct Generation {
     choice: Choice,
     seed: u64,
     batch_size: Option<usize>,
+    precision: Option<Precision>,
 }
 
 impl Generation {
@@ -94,6 +95,12 @@ impl Generation {
         Self { batch_size: Some(size), ..self }
     }
 
+    /// Sets the precision of the model's blocks. The default is f32.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision: Some(precision), ..self }
+    }
+
     /// The new tokens of each prompt. They end with an end token unless a limit came first.
     pub fn generate<M: LanguageModel>(
         &self,
@@ -105,8 +112,8 @@ impl Generation {
             return Err(Error::setting("the model's prediction", model.prediction(), problem));
         }
         self.choice.check()?;
-        let (model, kernels, seed) =
-            (model.valid(), Kernels::new(), Seed::new(self.seed).derive("generation"));
+        let (decoder, seed) =
+            (Decoder::new(model, self.precision)?, Seed::new(self.seed).derive("generation"));
         let limit = |(index, prompt): (usize, &[u32])| {
             if prompt.is_empty() || prompt.len() > model.max_length() {
                 let problem = format!(
@@ -145,7 +152,7 @@ impl Generation {
             let capacity = batch.iter().map(|sequence| sequence.limit).max().unwrap_or(0);
             let mut caches = Caches::new(batch.len(), capacity);
             while batch.iter().any(Sequence::is_open) {
-                self.advance(&model, &kernels, &mut batch, &mut caches)?;
+                self.advance(&decoder, &mut batch, &mut caches)?;
             }
             results.extend(
                 batch
@@ -159,8 +166,7 @@ impl Generation {
     /// Shows the model some unread tokens of each open sequence, and extends those that are read through.
     fn advance(
         &self,
-        model: &impl LanguageModel,
-        kernels: &Kernels,
+        decoder: &Decoder<impl LanguageModel>,
         batch: &mut [Sequence],
         caches: &mut Caches,
     ) -> Result<()> {
@@ -182,18 +188,21 @@ impl Generation {
             }
         }
 
-        let hidden =
-            model.hidden(&mut Pass::cached(kernels, &tokens, &positions, &owners, caches))?;
+        let hidden = decoder.model.hidden(&mut Pass::cached(
+            &decoder.kernels,
+            &tokens,
+            &positions,
+            &owners,
+            caches,
+        ))?;
         if ready.is_empty() {
             return Ok(());
         }
-        let last = kernels.embedding(hidden, &last_rows, None)?;
-        let logits =
-            read_floats(kernels.linear(last, model.output_weight().transpose(), None, None)?)?;
+        let logits = decoder.logits(hidden, &last_rows)?;
         logits.par_chunks(logits.len() / ready.len()).zip(ready).try_for_each(
             |(logits, sequence)| {
                 let distribution = self.choice.distribution(logits, Filter::TopK)?;
-                let id = distribution.draw(sequence.random.uniform()).id;
+                let id = distribution.draw(sequence.random.uniform());
                 sequence.tokens.push(id);
                 if self.end_ids.contains(&id) {
                     sequence.limit = sequence.tokens.len();

@@ -5,12 +5,12 @@ mod hf;
 
 use burn::Tensor;
 use burn::module::{Module, Param};
-use emberloom_compute::kernels::Kernels;
+use emberloom_compute::kernels::{Activation, Kernels};
 use emberloom_core::{Result, Settings};
 
 pub use self::config::Gpt2Config;
 use crate::init::{DEVIATION, Init, residual_deviation};
-use crate::layers::{Embedding, Linear};
+use crate::layers::{Embedding, Linear, mlp};
 use crate::{LanguageModel, Pass, Prediction};
 
 /// GPT-2, with learned positions, tied embeddings and no dropout.
@@ -79,6 +79,10 @@ impl LanguageModel for Gpt2 {
     fn settings(&self) -> Settings {
         Settings::new().with("gpt2", &self.config)
     }
+
+    fn drops_unread_rows(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Module, Debug)]
@@ -132,10 +136,10 @@ impl Block {
         let normed =
             |norm: &Norm, hidden: &Tensor<2>| norm.forward(kernels, hidden.clone(), epsilon);
         let qkv = self.attn.c_attn.forward(kernels, normed(&self.ln_1, &hidden)?, None)?;
-        let hidden =
-            self.attn.c_proj.forward(kernels, pass.attention(qkv, heads)?, Some(hidden))?;
-        let inner = self.mlp.c_fc.forward(kernels, normed(&self.ln_2, &hidden)?, None)?;
-        self.mlp.c_proj.forward(kernels, kernels.gelu(inner)?, Some(hidden))
+        let (mixed, hidden) = pass.attention_beside(qkv, heads.into(), hidden)?;
+        let hidden = self.attn.c_proj.forward(kernels, mixed, Some(hidden))?;
+        let layers = [&self.mlp.c_fc, &self.mlp.c_proj];
+        mlp(kernels, layers, Activation::Gelu, normed(&self.ln_2, &hidden)?, hidden)
     }
 }
 

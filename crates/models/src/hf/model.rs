@@ -148,4 +148,8 @@ impl LanguageModel for HfModel {
     fn settings(&self) -> Settings {
         on_model!(self, model => model.settings())
     }
+
+    fn drops_unread_rows(&self) -> bool {
+        on_model!(self, model => model.drops_unread_rows())
+    }
 }

@@ -6,13 +6,13 @@ mod rope;
 
 use burn::Tensor;
 use burn::module::{Module, Param};
-use emberloom_compute::kernels::{Heads, Rotation};
+use emberloom_compute::kernels::{Activation, Heads, Rotation};
 use emberloom_core::{Result, Settings};
 
 pub use self::config::LlamaConfig;
 pub use self::rope::RopeScaling;
 use crate::init::{DEVIATION, Init, residual_deviation};
-use crate::layers::{Embedding, Linear};
+use crate::layers::{Embedding, Linear, mlp};
 use crate::{LanguageModel, Pass, Prediction};
 
 /// Llama or Qwen2: RMSNorm, rotary positions, grouped-query attention and SwiGLU, with no dropout.
@@ -82,6 +82,10 @@ impl LanguageModel for Llama {
 
     fn settings(&self) -> Settings {
         Settings::new().with("llama", &self.config)
+    }
+
+    fn drops_unread_rows(&self) -> bool {
+        true
     }
 }
 
@@ -156,10 +160,16 @@ impl Block {
             normed(&self.input_layernorm, &hidden)?,
             None,
         )?;
-        let mixed = pass.attention(kernels.rope(qkv, heads, rotation)?, heads)?;
+        let (mixed, hidden) =
+            pass.attention_beside(kernels.rope(qkv, heads, rotation)?, heads, hidden)?;
         let hidden = self.self_attn.o_proj.forward(kernels, mixed, Some(hidden))?;
         let input = normed(&self.post_attention_layernorm, &hidden)?;
-        let inner = kernels.swiglu(self.mlp.gate_up_proj.forward(kernels, input, None)?)?;
-        self.mlp.down_proj.forward(kernels, inner, Some(hidden))
+        mlp(
+            kernels,
+            [&self.mlp.gate_up_proj, &self.mlp.down_proj],
+            Activation::SwiGlu,
+            input,
+            hidden,
+        )
     }
 }

@@ -1,26 +1,25 @@
-use emberloom_compute::kernels::Kernels;
-use emberloom_compute::read_floats;
 use emberloom_core::{Result, TokenBatch};
 use rayon::prelude::*;
 
 use super::sequence::{Draw, Guess, Plan, Sequence};
 use super::{Unmasking, UnmaskingOrder};
+use crate::decoder::Decoder;
 use crate::generation::Filter;
 use crate::{LanguageModel, Pass};
 
-/// About how many logits are held at once.
-const CHUNK_LOGITS: usize = 1 << 24;
+/// About how many logits are held at once, and the fewest rows, for which the head is worth reading.
+const CHUNK_LOGITS: usize = 1 << 20;
+const FEWEST_ROWS: usize = 96;
 
 /// Runs the model, and turns its logits into guesses.
 pub(super) struct Guesser<'a, M> {
     settings: &'a Unmasking,
-    model: M,
-    kernels: Kernels,
+    decoder: Decoder<M>,
 }
 
 impl<'a, M: LanguageModel> Guesser<'a, M> {
-    pub(super) fn new(settings: &'a Unmasking, model: &M) -> Self {
-        Self { settings, model: model.valid(), kernels: Kernels::new() }
+    pub(super) fn new(settings: &'a Unmasking, model: &M) -> Result<Self> {
+        Ok(Self { settings, decoder: Decoder::new(model, settings.precision)? })
     }
 
     /// A guess for each draw, in order, from one pass over the sequences that have any.
@@ -29,7 +28,7 @@ impl<'a, M: LanguageModel> Guesser<'a, M> {
         sequences: &[&mut Sequence<'_>],
         plans: &[Plan],
     ) -> Result<Vec<Guess>> {
-        let (model, kernels, settings) = (&self.model, &self.kernels, self.settings);
+        let (Decoder { model, kernels }, settings) = (&self.decoder, self.settings);
         let (samples, plans): (Vec<_>, Vec<_>) = sequences
             .iter()
             .zip(plans)
@@ -50,14 +49,11 @@ impl<'a, M: LanguageModel> Guesser<'a, M> {
             draws.extend(&plan.draws);
         }
 
-        let weight = model.output_weight();
-        let [vocabulary, _] = weight.dims();
-        let chunk = CHUNK_LOGITS.div_ceil(vocabulary);
+        let [vocabulary, _] = model.output_weight().dims();
+        let chunk = CHUNK_LOGITS.div_ceil(vocabulary).max(FEWEST_ROWS);
         let mut guesses = Vec::with_capacity(rows.len());
         for (rows, draws) in rows.chunks(chunk).zip(draws.chunks(chunk)) {
-            let hidden = kernels.embedding(hidden.clone(), rows, None)?;
-            let mut logits =
-                read_floats(kernels.linear(hidden, weight.clone().transpose(), None, None)?)?;
+            let mut logits = self.decoder.logits(hidden.clone(), rows)?;
             let guessed = logits
                 .par_chunks_mut(vocabulary)
                 .zip(draws)
@@ -71,13 +67,13 @@ impl<'a, M: LanguageModel> Guesser<'a, M> {
 fn guess(settings: &Unmasking, logits: &mut [f32], draw: &Draw) -> Result<Guess> {
     logits[settings.mask_id as usize] = f32::NEG_INFINITY;
     let distribution = settings.choice().distribution(logits, Filter::TopP)?;
-    let token = distribution.draw(draw.uniform);
+    let id = distribution.draw(draw.uniform);
     let confidence = match settings.algorithm {
         UnmaskingOrder::Origin | UnmaskingOrder::MaskgitPlus | UnmaskingOrder::P2 => {
-            distribution.probability(token)
+            distribution.probability(id)
         }
         UnmaskingOrder::TopkMargin => distribution.margin(),
         UnmaskingOrder::Entropy => -distribution.entropy(),
     };
-    Ok(Guess { position: draw.position, id: token.id, confidence: confidence + draw.noise })
+    Ok(Guess { position: draw.position, id, confidence: confidence + draw.noise })
 }

@@ -4,6 +4,7 @@ mod order;
 mod sequence;
 mod step;
 
+use emberloom_compute::Precision;
 use emberloom_core::{Error, Result, Seed};
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +43,7 @@ pub struct Unmasking {
     seed: u64,
     batch_size: Option<usize>,
     vocab_size: Option<usize>,
+    precision: Option<Precision>,
 }
 
 fn default_epsilon() -> f64 {
@@ -63,6 +65,7 @@ impl Unmasking {
             seed: 0,
             batch_size: None,
             vocab_size: None,
+            precision: None,
         }
     }
 
@@ -129,6 +132,12 @@ impl Unmasking {
         Self { vocab_size: Some(size), ..self }
     }
 
+    /// Sets the precision of the model's blocks. The default is f32.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision: Some(precision), ..self }
+    }
+
     /// The new tokens of each of `blanks`: one for every blank.
     pub fn fill<M: LanguageModel>(&self, model: &M, blanks: &[Blanks]) -> Result<Vec<Vec<u32>>> {
         self.fill_watching(model, blanks, |_| Ok(()))
@@ -146,7 +155,8 @@ impl Unmasking {
         self.check_model(model, blanks)?;
         let longest = blanks.iter().map(Blanks::length).fold(1, usize::max);
         let batch_size = self.batch_size.unwrap_or(BATCH_TOKENS.div_ceil(longest));
-        let (guesser, seed) = (Guesser::new(self, model), Seed::new(self.seed).derive("unmasking"));
+        let (guesser, seed) =
+            (Guesser::new(self, model)?, Seed::new(self.seed).derive("unmasking"));
 
         let mut sequences = blanks.iter().enumerate().map(|(index, blanks)| {
             Sequence::new(self, blanks, index, seed.at(index as u64).random())

@@ -9,6 +9,7 @@ use emberloom_core::{BatchLayout, Result, Spans};
 
 use self::reach::Reach;
 use super::call::{ANY, Call, Code};
+use super::cpu::typed;
 use super::{Heads, Kernels};
 
 /// Which tokens of its own sample a token attends to.
@@ -40,7 +41,7 @@ impl Kernels {
         let head_width = heads.check(&mut call, &qkv, spans.rows())?;
         let reach = Reach::new(spans, &Vec::from_iter(0..spans.rows()), visibility);
         fitted(call, &qkv, head_width).run(|code| match code {
-            Code::Cpu(cpu) => Ok(cpu::attention(cpu, qkv, reach, heads)),
+            Code::Cpu(cpu) => Ok(typed!(qkv, cpu::attention(cpu, qkv, reach, heads))),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => Ok(gpu::attention(gpu, qkv, reach, heads)),
             Code::Reference => {
@@ -65,14 +66,7 @@ impl Kernels {
     ) -> Result<Tensor<2>> {
         let (kernels, heads) = (self.for_layout(spans), heads.into());
         let mut call = Call::new(&kernels, "attention");
-        let is_real = |&row: &usize| {
-            let sample = spans.ranges().partition_point(|sample| sample.end <= row);
-            spans.ranges().get(sample).is_some_and(|sample| sample.contains(&row))
-        };
-        if rows.is_empty() || !rows.is_sorted_by(|a, b| a < b) || !rows.iter().all(is_real) {
-            let problem = "there must be some, and they must ascend and lie in the samples";
-            return Err(call.refuse("the number of rows", rows.len(), problem));
-        }
+        call.rows(rows, |row| is_in_a_sample(spans, row))?;
         let [_, width] = call.operand("queries", &queries, [rows.len(), ANY])?;
         let head_width = heads
             .width_of_one("the queries", width, heads.queries())
@@ -84,16 +78,46 @@ impl Kernels {
         )?;
         let reach = Reach::new(spans, rows, visibility);
         Ok(fitted(call, &queries, head_width).run(|code| match code {
-            Code::Cpu(cpu) => cpu::attention_of_rows(cpu, queries, key_values, reach, heads),
+            Code::Cpu(cpu) => {
+                typed!(queries, cpu::attention_of_rows(cpu, queries, key_values, reach, heads))
+            }
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::attention_of_rows(gpu, queries, key_values, reach, heads),
             Code::Reference => reference::attention(queries, key_values, &reach, heads),
         }))
     }
 
+    /// Some `rows` of [`attention`](Self::attention), which must ascend. The CPU computes no others.
+    #[doc(hidden)]
+    pub fn attention_at(
+        &self,
+        qkv: Tensor<2>,
+        spans: &Spans,
+        rows: &[usize],
+        heads: Heads,
+        visibility: Visibility,
+    ) -> Result<Tensor<2>> {
+        let kernels = self.for_layout(spans);
+        let mut call = Call::new(&kernels, "attention");
+        call.rows(rows, |row| is_in_a_sample(spans, row))?;
+        heads.check(&mut call, &qkv, spans.rows())?;
+        call.run(|code| match code {
+            Code::Cpu(cpu) => {
+                let reach = Reach::new(spans, rows, visibility);
+                Ok(typed!(qkv, cpu::attention_at(cpu, qkv, rows.to_vec(), reach, heads)))
+            }
+            _ => kernels.select_rows(kernels.attention(qkv, spans, heads, visibility)?, rows),
+        })
+    }
+
     fn for_layout(&self, spans: &Spans) -> Self {
         if spans.layout() == BatchLayout::Packed { self.clone() } else { self.reference() }
     }
+}
+
+fn is_in_a_sample(spans: &Spans, row: usize) -> bool {
+    let sample = spans.ranges().partition_point(|sample| sample.end <= row);
+    spans.ranges().get(sample).is_some_and(|sample| sample.contains(&row))
 }
 
 /// A head may be too wide for a GPU's shared memory.
@@ -121,16 +145,16 @@ mod tests {
             (&[1], 1.into(), 1),
             (&[3, 0, 5, 1], 2.into(), 3),
             (&[37, 16, 17], 4.into(), 64),
-            (&[127, 128, 129, 300], 2.into(), 17),
+            (&[191, 192, 193, 400], 2.into(), 17),
             (&[3, 0, 5, 1], Heads::grouped(6, 2), 3),
-            (&[129, 40], Heads::grouped(4, 2), 17),
+            (&[193, 40], Heads::grouped(4, 2), 17),
             (&[600], Heads::grouped(3, 1), 8),
         ];
         for (lengths, heads, head_width) in cases {
             let spans = Spans::packed(lengths.iter().copied());
             for visibility in BOTH {
                 check_gradients([[spans.rows(), heads.total() * head_width]], |kernels, [qkv]| {
-                    kernels.attention(qkv, &spans, heads, visibility)
+                    kernels.attention(kernels.lowered(qkv), &spans, heads, visibility)
                 });
             }
         }
@@ -149,9 +173,13 @@ mod tests {
             check_gradients(
                 [[rows.len(), 4 * 5], [710, 4 * 5]],
                 |kernels, [queries, key_values]| {
+                    let [queries, key_values] = [queries, key_values].map(|it| kernels.lowered(it));
                     kernels.attention_of_rows(queries, key_values, &spans, rows, heads, visibility)
                 },
             );
+            check_gradients([[710, 8 * 5]], |kernels, [qkv]| {
+                kernels.attention_at(kernels.lowered(qkv), &spans, rows, heads, visibility)
+            });
             let (kernels, qkv) = (Kernels::new(), random([710, 8 * 5], 0));
             let own = |all: Tensor<2>| all.select(0, indices(rows.clone(), &qkv.device()));
             let [queries, key_values] = [0, 20].map(|first| qkv.clone().narrow(1, first, 20));

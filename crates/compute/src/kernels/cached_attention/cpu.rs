@@ -3,16 +3,16 @@ use rayon::prelude::*;
 
 use super::Window;
 use crate::kernels::Heads;
-use crate::kernels::cpu::{Cpu, Lanes, Matrix, detach, vectorize};
+use crate::kernels::cpu::{Cpu, Element, Lanes, Matrix, detach_as, vectorize};
 
-pub(super) fn cached_attention(
+pub(super) fn cached_attention<E: Element>(
     cpu: &Cpu,
     qkv: Tensor<2>,
     windows: &[Window],
     heads: Heads,
     entries: Tensor<2>,
 ) -> (Tensor<2>, Tensor<2>) {
-    let ((qkv, _), (mut entries, _)) = (detach(qkv), detach(entries));
+    let ((qkv, _), (mut entries, _)) = (detach_as::<E, 2>(qkv), detach_as::<E, 2>(entries));
     let qkv = qkv.matrix();
     let head_width = qkv.shape()[1] / heads.total();
     let (width, key_width) = (heads.queries() * head_width, heads.key_values() * head_width);
@@ -22,7 +22,7 @@ pub(super) fn cached_attention(
         writable.row(window.end - 1).copy_from_slice(&qkv.row(row)[width..]);
     }
 
-    let mut output = cpu.alloc([windows.len(), width]);
+    let mut output = cpu.alloc::<E, 2>([windows.len(), width]);
     let cache = entries.matrix();
     output.values_mut().par_chunks_mut(head_width).enumerate().for_each_init(
         Vec::new,
@@ -43,12 +43,12 @@ pub(super) fn cached_attention(
 }
 
 #[inline(always)]
-fn attend(
+fn attend<E: Element>(
     lanes: impl Lanes,
-    query: &[f32],
-    [keys, values]: [Matrix<'_>; 2],
+    query: &[E],
+    [keys, values]: [Matrix<'_, E>; 2],
     scores: &mut [f32],
-    output: &mut [f32],
+    output: &mut [E],
 ) {
     for (key, score) in scores.iter_mut().enumerate() {
         *score = lanes.dot(query, keys.row(key));

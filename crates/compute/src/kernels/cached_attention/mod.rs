@@ -5,6 +5,7 @@ use burn::Tensor;
 use emberloom_core::Result;
 
 use super::call::{Call, Code};
+use super::cpu::typed;
 use super::{Heads, Kernels};
 
 /// One layer's keys and values of the tokens so far, for several sequences that are being generated.
@@ -71,7 +72,9 @@ impl Kernels {
             .take()
             .unwrap_or_else(|| Tensor::zeros(shape, (&qkv.device(), qkv.dtype())));
         let (output, entries) = call.without_gpu().run(|code| match code {
-            Code::Cpu(cpu) => cpu::cached_attention(cpu, qkv, &windows, heads, entries),
+            Code::Cpu(cpu) => {
+                typed!(qkv, cpu::cached_attention(cpu, qkv, &windows, heads, entries))
+            }
             _ => reference::cached_attention(qkv, &windows, heads, entries),
         });
         (cache.entries, cache.lengths) = (Some(entries), lengths);
@@ -97,8 +100,10 @@ mod tests {
                 let mut cache = KeyValueCache::new(3, 20);
                 let sequences = [vec![2; 5], vec![0; 20]].concat();
                 let piece = |rows: std::ops::Range<usize>| {
-                    let qkv = qkv.clone().narrow(0, rows.start, rows.len());
-                    kernels.cached_attention(qkv, &sequences[rows], heads, &mut cache)
+                    let qkv = kernels.lowered(qkv.clone().narrow(0, rows.start, rows.len()));
+                    kernels
+                        .cached_attention(qkv, &sequences[rows], heads, &mut cache)
+                        .map(crate::widened)
                 };
                 Ok(Tensor::cat(
                     [0..1, 1..9, 9..24, 24..25].into_iter().map(piece).collect::<Result<_>>()?,

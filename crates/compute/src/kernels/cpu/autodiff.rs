@@ -4,11 +4,18 @@ use burn::Tensor;
 use burn::backend::{BackendTensor, DispatchKindConversion, DispatchTensor, Flex};
 use burn_flex::FlexTensor;
 
-use super::Host;
+use super::{Element, Host};
 use crate::graph::{self, Link};
 
-/// A tensor's memory in row-major order, and its place in the graph.
+/// A parameter's memory in row-major order, and its place in the graph.
 pub(in crate::kernels) fn detach<const D: usize>(tensor: Tensor<D>) -> (Host, Link) {
+    detach_as(tensor)
+}
+
+/// Like [`detach`], for activations.
+pub(in crate::kernels) fn detach_as<E: Element, const D: usize>(
+    tensor: Tensor<D>,
+) -> (Host<E>, Link) {
     let (tensor, link) = graph::detach(tensor);
     (Host::dense(primitive(tensor), false), link)
 }
@@ -20,20 +27,30 @@ pub(in crate::kernels) fn detach_matrix(tensor: Tensor<2>) -> (Host, Link) {
 }
 
 /// Like [`detach`], for an input that may be absent.
-pub(in crate::kernels) fn detach_optional<const D: usize>(
+pub(in crate::kernels) fn detach_optional<E: Element, const D: usize>(
     tensor: Option<Tensor<D>>,
-) -> (Option<Host>, Link) {
-    let (host, link) = tensor.map(detach).unzip();
+) -> (Option<Host<E>>, Link) {
+    let (host, link) = tensor.map(detach_as).unzip();
     (host, link.unwrap_or_default())
 }
 
+/// An input's gradient, of any type.
+pub(in crate::kernels) struct Gradient(FlexTensor);
+
+impl<E> From<Host<E>> for Gradient {
+    fn from(host: Host<E>) -> Self {
+        Self(host.0)
+    }
+}
+
 /// As [`graph::attach`].
-pub(in crate::kernels) fn attach<const D: usize, const N: usize>(
-    output: Host,
+pub(in crate::kernels) fn attach<E: Element, const D: usize, const N: usize>(
+    output: Host<E>,
     inputs: [Link; N],
-    backward: impl FnOnce(Host, [bool; N]) -> [Option<Host>; N] + Send + 'static,
+    backward: impl FnOnce(Host<E>, [bool; N]) -> [Option<Gradient>; N] + Send + 'static,
 ) -> Tensor<D> {
-    let erase = |host: Host| DispatchTensor::from_backend(BackendTensor::<Flex>::Float(host.0));
+    let erase =
+        |Gradient(tensor)| DispatchTensor::from_backend(BackendTensor::<Flex>::Float(tensor));
     graph::attach(output.into_tensor(), inputs, move |upstream, wanted| {
         backward(Host::dense(primitive(upstream), false), wanted)
             .map(|gradient| gradient.map(erase))

@@ -27,21 +27,23 @@ struct Stock {
 }
 
 impl Pool {
-    /// Room for `len` floats, with stale values.
-    pub(super) fn take(self: &Arc<Self>, len: usize) -> Bytes {
+    /// So many bytes, with stale values.
+    pub(super) fn take(self: &Arc<Self>, bytes: usize) -> Bytes {
+        let len = bytes.div_ceil(size_of::<f32>());
         // Token counts differ a little from step to step, so sizes are rounded to 8 per doubling.
         let size = len.next_multiple_of((len.next_power_of_two() / 16).max(SLACK)) + SLACK;
         let reused = self.stock().take(size);
         let mut storage = reused.unwrap_or_else(|| vec![0.0; size]);
         if cfg!(test) {
-            storage.fill(f32::NAN);
+            // In bf16, both halves of this are NaN too.
+            storage.fill(f32::from_bits(u32::MAX));
         }
         let start = (storage.as_ptr().addr().wrapping_neg() % ALIGNMENT) / size_of::<f32>();
         let buffer = Buffer { storage, start, len, pool: Arc::downgrade(self) };
-        // SAFETY: the buffer's memory is `len` initialised floats.
+        // SAFETY: the buffer's memory is initialised floats, with at least so many bytes.
         #[allow(unsafe_code)]
         unsafe {
-            Bytes::from_controller(Box::new(buffer), len * size_of::<f32>())
+            Bytes::from_controller(Box::new(buffer), bytes)
         }
     }
 
@@ -52,10 +54,20 @@ impl Pool {
 
 impl Stock {
     fn take(&mut self, size: usize) -> Option<Vec<f32>> {
-        self.in_use += size;
+        // The smallest that will do, and of those the latest, which may still be in the cache.
+        let fits = self.idle.iter().enumerate().rev().filter(|(_, it)| serves(it.len(), size));
+        let reused = fits
+            .min_by_key(|(_, it)| it.len())
+            .map(|(at, _)| at)
+            .and_then(|at| self.idle.remove(at));
+        self.in_use += reused.as_ref().map_or(size, Vec::len);
         self.peak = self.peak.max(self.in_use);
-        if let Some(at) = self.idle.iter().rposition(|storage| storage.len() == size) {
-            return self.idle.remove(at);
+        if reused.is_some() {
+            return reused;
+        }
+        // The new buffer takes the place of one that steps have outgrown.
+        if let Some(at) = self.idle.iter().position(|storage| serves(size, storage.len())) {
+            self.idle.remove(at);
         }
         let mut held = self.in_use + self.idle.iter().map(Vec::len).sum::<usize>();
         while held > self.peak + (self.peak / 2).min(MOST_SPARE) {
@@ -63,6 +75,11 @@ impl Stock {
         }
         None
     }
+}
+
+/// Whether a buffer of `size` is used for `wanted` floats. Steps differ by a few samples.
+fn serves(size: usize, wanted: usize) -> bool {
+    (wanted..=wanted + wanted / 2).contains(&size)
 }
 
 impl fmt::Debug for Pool {
@@ -124,9 +141,28 @@ mod tests {
     #[test]
     fn a_slightly_smaller_step_reuses_the_aligned_buffer() {
         let pool = Arc::new(Pool::default());
-        let first = pool.take(4096 * 256).as_ptr();
-        assert_eq!(pool.take(4061 * 256).as_ptr(), first);
+        let first = pool.take(4096 * 1024).as_ptr();
+        assert_eq!(pool.take(4061 * 1024).as_ptr(), first);
         assert_eq!(first.addr() % ALIGNMENT, 0);
+    }
+
+    #[test]
+    fn once_warm_steps_of_varying_size_need_no_new_buffer() {
+        let pool = Arc::new(Pool::default());
+        let step = |tokens: usize| {
+            drop(
+                [256, 256, 512, 768, 1024]
+                    .map(|width| pool.take(tokens * width * size_of::<f32>())),
+            );
+            let mut buffers =
+                Vec::from_iter(pool.stock().idle.iter().map(|it| (it.len(), it.as_ptr())));
+            buffers.sort();
+            buffers
+        };
+        let [.., warm] = [3100, 3600, 4096].map(step);
+        for tokens in [3000, 4090, 3333, 3800] {
+            assert_eq!(step(tokens), warm, "{tokens}");
+        }
     }
 
     #[test]

@@ -1,75 +1,22 @@
 //! Vectors of f32 for the instruction set that is found at run time.
 //!
-//! Code is compiled for an instruction set only if it is inlined into [`vectorize!`], which is why
+//! Code is compiled for an instruction set only if it is inlined into [`vectorize!`](super::vectorize), which is why
 //! everything that handles a [`Vector`] is `#[inline(always)]`.
 
-use std::fmt;
 use std::ops::{Add, Div, Mul, Sub};
 
-use pulp::{Scalar128b, Simd};
+use pulp::Scalar128b;
 
-/// Proof that the CPU has an instruction set.
-#[derive(Clone, Copy, Debug)]
-pub(in crate::kernels) enum Isa {
-    #[cfg(target_arch = "x86_64")]
-    Avx512(pulp::x86::V4),
-    #[cfg(target_arch = "x86_64")]
-    Avx2(pulp::x86::V3),
-    Portable(Scalar128b),
-}
+use super::Element;
+use super::shuffles::Shuffles;
 
-impl Isa {
-    /// All that this CPU can run, fastest first.
-    pub(in crate::kernels) fn available() -> impl Iterator<Item = Self> {
-        #[cfg(target_arch = "x86_64")]
-        let special =
-            [pulp::x86::V4::try_new().map(Self::Avx512), pulp::x86::V3::try_new().map(Self::Avx2)];
-        #[cfg(not(target_arch = "x86_64"))]
-        let special = [None];
-        special.into_iter().flatten().chain([Self::Portable(Scalar128b)])
-    }
-
-    pub(in crate::kernels) fn fastest() -> Self {
-        Self::available().next().expect("the portable path runs anywhere")
-    }
-}
-
-impl fmt::Display for Isa {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512(_) => "AVX-512",
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2(_) => "AVX2",
-            Self::Portable(_) => "portable",
-        })
-    }
-}
-
-/// Compiles `body` once for each instruction set, and runs the copy for `isa`.
-macro_rules! vectorize {
-    ($isa:expr, |$lanes:ident| $body:expr) => {
-        match $isa {
-            #[cfg(target_arch = "x86_64")]
-            $crate::kernels::cpu::Isa::Avx512($lanes) => $lanes.vectorize(
-                #[inline(always)]
-                || $body,
-            ),
-            #[cfg(target_arch = "x86_64")]
-            $crate::kernels::cpu::Isa::Avx2($lanes) => $lanes.vectorize(
-                #[inline(always)]
-                || $body,
-            ),
-            $crate::kernels::cpu::Isa::Portable($lanes) => $body,
-        }
-    };
-}
-pub(in crate::kernels) use vectorize;
+/// The lanes of the widest vector.
+pub(super) const MOST_LANES: usize = 16;
 
 /// An instruction set, as the maker of its vectors.
 ///
 /// Loads and stores stop at the end of their slice, so one loop serves whole vectors and the rest.
-pub(in crate::kernels) trait Lanes: Simd {
+pub(in crate::kernels) trait Lanes: Shuffles {
     /// Whether a fused multiply-add is an instruction, and not a slow library call.
     const HAS_FMA: bool;
     /// The number of vector registers.
@@ -88,47 +35,42 @@ pub(in crate::kernels) trait Lanes: Simd {
 
     /// The first values of `values`, then zeros.
     #[inline(always)]
-    fn load(self, values: &[f32]) -> Vector<Self> {
-        Vector(
-            self,
-            match values.get(..Self::F32_LANES) {
-                Some(whole) => bytemuck::pod_read_unaligned(bytemuck::cast_slice(whole)),
-                None => self.partial_load_f32s(values),
-            },
-        )
+    fn load<E: Element>(self, values: &[E]) -> Vector<Self> {
+        match values.get(..Self::F32_LANES) {
+            Some(whole) => E::load(self, whole),
+            None => E::load_some(self, values),
+        }
     }
 
     /// The first values of `values`, then `fill`.
     #[inline(always)]
-    fn load_or(self, values: &[f32], fill: f32) -> Vector<Self> {
-        const COUNT: [f32; 16] =
-            [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
-        if values.len() >= Self::F32_LANES {
-            return self.load(values);
-        }
-        self.load(&COUNT).if_below(
-            self.splat(values.len() as f32),
-            self.load(values),
-            self.splat(fill),
-        )
+    fn load_or<E: Element>(self, values: &[E], fill: f32) -> Vector<Self> {
+        self.load(values).first_or(values.len(), fill)
     }
 
     #[inline(always)]
-    fn add_to(self, sums: &mut [f32], terms: &[f32]) {
+    fn convert(self, values: &[impl Element], converted: &mut [impl Element]) {
+        for at in self.starts(values.len()) {
+            self.load(&values[at..]).store(&mut converted[at..]);
+        }
+    }
+
+    #[inline(always)]
+    fn add_to(self, sums: &mut [impl Element], terms: &[impl Element]) {
         for at in self.starts(sums.len()) {
             (self.load(&sums[at..]) + self.load(&terms[at..])).store(&mut sums[at..]);
         }
     }
 
     #[inline(always)]
-    fn scale(self, values: &mut [f32], factor: f32) {
+    fn scale(self, values: &mut [impl Element], factor: f32) {
         for at in self.starts(values.len()) {
             (self.load(&values[at..]) * factor).store(&mut values[at..]);
         }
     }
 
     #[inline(always)]
-    fn dot(self, left: &[f32], right: &[f32]) -> f32 {
+    fn dot(self, left: &[impl Element], right: &[impl Element]) -> f32 {
         let mut sum = self.splat(0.0);
         for at in self.starts(left.len()) {
             sum = self.load(&left[at..]).mul_add(self.load(&right[at..]), sum);
@@ -182,11 +124,44 @@ pub(in crate::kernels) struct Vector<L: Lanes>(pub(super) L, pub(super) L::f32s)
 impl<L: Lanes> Vector<L> {
     /// Writes as many lanes as fit.
     #[inline(always)]
-    pub(in crate::kernels) fn store(self, values: &mut [f32]) {
+    pub(in crate::kernels) fn store<E: Element>(self, values: &mut [E]) {
         match values.get_mut(..L::F32_LANES) {
-            Some(whole) => whole.copy_from_slice(bytemuck::cast_slice(&[self.1])),
-            None => self.0.partial_store_f32s(values, self.1),
+            Some(whole) => E::store(self, whole),
+            None => E::store_some(self, values),
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn of_bits(lanes: L, bits: L::u32s) -> Self {
+        Self(lanes, lanes.transmute_f32s_u32s(bits))
+    }
+
+    #[inline(always)]
+    pub(super) fn bits(self) -> L::u32s {
+        self.0.transmute_u32s_f32s(self.1)
+    }
+
+    /// Bits whose upper half is the nearest bf16, or the even one of two.
+    #[inline(always)]
+    pub(super) fn rounded_bits(self) -> L::u32s {
+        let (lanes, bits) = (self.0, self.bits());
+        let upper = lanes.wrapping_dyn_shr_u32s(bits, lanes.splat_u32s(16));
+        let is_odd = lanes.and_u32s(upper, lanes.splat_u32s(1));
+        let rounded = lanes.add_u32s(lanes.add_u32s(bits, lanes.splat_u32s(0x7fff)), is_odd);
+        let is_number = lanes.equal_f32s(self.1, self.1);
+        lanes.select_u32s(is_number, rounded, lanes.splat_u32s(f32::NAN.to_bits()))
+    }
+
+    /// The bf16 in the upper half of each lane.
+    #[inline(always)]
+    pub(super) fn upper_half(self) -> Self {
+        Self::of_bits(self.0, self.0.and_u32s(self.bits(), self.0.splat_u32s(0xffff_0000)))
+    }
+
+    /// The bf16 in the lower half of each lane.
+    #[inline(always)]
+    pub(super) fn lower_half(self) -> Self {
+        Self::of_bits(self.0, self.0.wrapping_dyn_shl_u32s(self.bits(), self.0.splat_u32s(16)))
     }
 
     /// `self * factor + term`.
@@ -207,6 +182,17 @@ impl<L: Lanes> Vector<L> {
     #[inline(always)]
     pub(in crate::kernels) fn sum(self) -> f32 {
         self.0.reduce_sum_f32s(self.1)
+    }
+
+    /// The first `count` lanes, then `fill`.
+    #[inline(always)]
+    pub(in crate::kernels) fn first_or(self, count: usize, fill: f32) -> Self {
+        const LANES: [f32; MOST_LANES] =
+            [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+        if count >= L::F32_LANES {
+            return self;
+        }
+        self.0.load(&LANES).if_below(self.0.splat(count as f32), self, self.0.splat(fill))
     }
 
     /// `then` in the lanes that are below `bound`, and `otherwise` in the rest.
@@ -238,9 +224,8 @@ impl<L: Lanes> Vector<L> {
         for coefficient in SERIES {
             series = series.mul_add(r, lanes.splat(coefficient));
         }
-        let two_to_n =
-            lanes.wrapping_dyn_shl_u32s(lanes.transmute_u32s_f32s(rounded.1), lanes.splat_u32s(23));
-        let power = series * Self(lanes, lanes.transmute_f32s_u32s(two_to_n));
+        let two_to_n = lanes.wrapping_dyn_shl_u32s(rounded.bits(), lanes.splat_u32s(23));
+        let power = series * Self::of_bits(lanes, two_to_n);
         // Both comparisons are false for NaN, which must come out as NaN for the step to be skipped.
         let power = self.if_below(lanes.splat(-87.0), lanes.splat(0.0), power);
         lanes.splat(88.0).if_below(self, lanes.splat(f32::INFINITY), power)
@@ -273,6 +258,7 @@ operators!(Add add add_f32s, Sub sub sub_f32s, Mul mul mul_f32s, Div div div_f32
 
 #[cfg(test)]
 mod tests {
+    use super::super::{Isa, vectorize};
     use super::*;
 
     fn exp(isa: Isa, x: f32) -> f32 {

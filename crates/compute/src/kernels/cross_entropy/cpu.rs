@@ -6,57 +6,69 @@ use rayon::prelude::*;
 
 use super::Target;
 use crate::kernels::cpu::{
-    Cpu, ELEMENTS_PER_TASK, Host, Lanes, Product, attach, detach, vectorize,
+    BLOCK_ROWS, Cpu, ELEMENTS_PER_TASK, Element, Host, Lanes, Product, attach, blocks, detach,
+    detach_as, vectorize,
 };
 
-/// The rows whose logits exist at once: 64 MiB of them, unless that leaves the products too thin.
+/// The rows whose logits exist at once: up to 20 MiB of them, but whole blocks of a product.
 pub(super) fn chunk_rows(vocabulary: usize) -> usize {
-    ((64 << 20) / size_of::<f32>() / vocabulary).clamp(128, 512)
+    ((20 << 20) / size_of::<f32>() / vocabulary / BLOCK_ROWS).clamp(1, 16) * BLOCK_ROWS
 }
 
-pub(super) fn cross_entropy(
+pub(super) fn cross_entropy<E: Element>(
     cpu: &Cpu,
     hidden: Tensor<2>,
     weight: Tensor<2>,
     targets: &[Target],
 ) -> Tensor<1> {
-    let (hidden, hidden_link) = detach(hidden);
+    let (hidden, hidden_link) = detach_as::<E, 2>(hidden);
     let (weight, weight_link) = detach(weight);
-    let [vocabulary, width] = weight.dims();
-    let mut for_hidden = hidden_link.wants_gradient().then(|| cpu.zeros::<2>(hidden.dims()));
-    let mut for_weight = weight_link.wants_gradient().then(|| cpu.zeros([vocabulary, width]));
+    let ([rows, width], [vocabulary, _]) = (hidden.dims(), weight.dims());
+    let packed = |matrix| cpu.weight::<E>(&weight, matrix, targets.len());
+    let to_logits = packed(weight.matrix().transposed());
+    // It has a row for each target.
+    let mut for_inputs = hidden_link
+        .wants_gradient()
+        .then(|| (cpu.alloc::<f32, 2>([targets.len(), width]), packed(weight.matrix())));
+    let mut for_weight: Option<Host> = weight_link.wants_gradient().then(|| match targets {
+        [] => cpu.zeros([vocabulary, width]),
+        _ => cpu.alloc([vocabulary, width]),
+    });
 
-    let mut loss = 0.0;
-    for targets in targets.chunks(chunk_rows(vocabulary)) {
-        let mut inputs = cpu.alloc([targets.len(), width]);
-        for (input, target) in inputs.values_mut().chunks_exact_mut(width).zip(targets) {
-            input.copy_from_slice(&hidden.values()[target.row * width..][..width]);
-        }
-        let mut logits = cpu.matmul(Product::new(inputs.matrix(), weight.matrix().transposed()));
-        loss += turn_into_gradients(cpu, &mut logits, targets);
-
-        if let Some(gradient) = &mut for_weight {
-            let product = Product::new(logits.matrix().transposed(), inputs.matrix());
-            product.accumulate(true).par_write(cpu.isa, gradient.matrix_mut());
-        }
-        if let Some(gradient) = &mut for_hidden {
-            Product::new(logits.matrix(), weight.matrix()).par_write(cpu.isa, inputs.matrix_mut());
-            let mut gradient = gradient.matrix_mut();
-            for (values, target) in inputs.values().chunks_exact(width).zip(targets) {
-                gradient.row(target.row).copy_from_slice(values);
-            }
-        }
+    let (mut loss, trained) = (0.0, Vec::from_iter(targets.iter().map(|target| target.row)));
+    for chunk in blocks(targets.len(), chunk_rows(vocabulary)) {
+        let inputs = cpu.gather(hidden.matrix(), &trained[chunk.clone()]);
+        let mut logits = cpu.matmul(Product::new(inputs.matrix(), &to_logits));
+        loss += turn_into_gradients(cpu, &mut logits, &targets[chunk.clone()]);
+        rayon::join(
+            || {
+                let Some((gradient, weight)) = &mut for_inputs else { return };
+                let product = Product::new(logits.matrix(), &*weight).rounded_to::<E>();
+                product.par_write(cpu.isa, gradient.matrix_mut().block(chunk.clone(), 0..width));
+            },
+            || {
+                let Some(gradient) = &mut for_weight else { return };
+                let product = Product::new(logits.matrix().transposed(), inputs.matrix());
+                product.accumulate(chunk.start > 0).par_write(cpu.isa, gradient.matrix_mut());
+            },
+        );
     }
 
-    let mut output = cpu.alloc([1]);
+    let mut output: Host = cpu.alloc([1]);
     output.values_mut()[0] = loss as f32;
-    let cpu = cpu.clone();
+    let (cpu, for_inputs) = (cpu.clone(), for_inputs.map(|(gradient, _)| gradient));
     attach(output, [hidden_link, weight_link], move |upstream, _| {
-        let (factor, mut gradients) = (upstream.values()[0], [for_hidden, for_weight]);
+        let (factor, mut gradients) = (upstream.values()[0], [for_inputs, for_weight]);
         for gradient in gradients.iter_mut().flatten().filter(|_| factor != 1.0) {
             cpu.scale(gradient, factor);
         }
-        gradients
+        let [for_inputs, for_weight] = gradients;
+        let for_hidden = for_inputs.map(|for_inputs| {
+            let mut for_hidden = cpu.alloc::<E, 2>([rows, width]);
+            cpu.scatter(for_inputs.matrix(), &trained, for_hidden.matrix_mut());
+            for_hidden.into()
+        });
+        [for_hidden, for_weight.map(Into::into)]
     })
 }
 

@@ -8,6 +8,7 @@ use emberloom_core::Result;
 
 use super::Kernels;
 use super::call::{ANY, Call, Code};
+use super::cpu::typed;
 
 /// How much a target counts in [`Kernels::weighted_cross_entropy`].
 ///
@@ -97,7 +98,7 @@ fn summed_loss(
         }
     }
     Ok(call.run(|code| match code {
-        Code::Cpu(cpu) => cpu::cross_entropy(cpu, hidden, weight, &targets),
+        Code::Cpu(cpu) => typed!(hidden, cpu::cross_entropy(cpu, hidden, weight, &targets)),
         #[cfg(feature = "gpu")]
         Code::Gpu(gpu) => gpu::cross_entropy(gpu, hidden, weight, targets),
         Code::Reference => reference::cross_entropy(hidden, weight, &targets),
@@ -115,19 +116,26 @@ mod tests {
         let sizes = AWKWARD
             .into_iter()
             .zip([1, 2, 17, 30, 64, 300, 33])
-            .chain([([3 * cpu::chunk_rows(7), 5], 7)]);
+            .chain([([3 * cpu::chunk_rows(7), 5], 7), ([1500, 3], 8192)]);
         for ([rows, width], vocabulary) in sizes {
             let targets: Vec<_> = (0..rows)
                 .map(|row| (row % 5 != 1).then_some((7 * row % vocabulary) as u32))
                 .collect();
             check_gradients([[rows, width], [vocabulary, width]], |kernels, [hidden, weight]| {
-                Ok(kernels.cross_entropy(hidden, weight * 0.3, &targets)?.unsqueeze())
+                Ok(kernels
+                    .cross_entropy(kernels.lowered(hidden), weight * 0.3, &targets)?
+                    .unsqueeze())
             });
             let weights: Vec<_> = (0..rows)
                 .map(|row| TargetWeight::new((row % 4) as f32 / 2.0).path((row % 3) as f32))
                 .collect();
             check_gradients([[rows, width], [vocabulary, width]], |kernels, [hidden, weight]| {
-                let loss = kernels.weighted_cross_entropy(hidden, weight * 0.3, &targets, &weights);
+                let loss = kernels.weighted_cross_entropy(
+                    kernels.lowered(hidden),
+                    weight * 0.3,
+                    &targets,
+                    &weights,
+                );
                 Ok(loss?.unsqueeze())
             });
         }
@@ -164,7 +172,7 @@ mod tests {
 
     #[test]
     fn only_large_vocabularies_get_smaller_chunks() {
-        assert_eq!([7, 32_768, 65_536, 151_936].map(cpu::chunk_rows), [512, 512, 256, 128]);
+        assert_eq!([7, 2048, 8192, 151_936].map(cpu::chunk_rows), [4608, 2304, 576, 288]);
     }
 
     #[test]

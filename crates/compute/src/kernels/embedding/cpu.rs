@@ -12,10 +12,10 @@ pub(super) fn embedding(
     residual: Option<Tensor<2>>,
 ) -> Tensor<2> {
     let (table, table_link) = detach(table);
-    let (residual, residual_link) = detach_optional(residual);
+    let (residual, residual_link) = detach_optional::<f32, 2>(residual);
     let [entries, width] = table.dims();
 
-    let mut output = cpu.alloc([ids.len(), width]);
+    let mut output: Host = cpu.alloc([ids.len(), width]);
     let (table, residual) = (table.matrix(), residual.as_ref().map(Host::matrix));
     let rows = output.values_mut().par_chunks_mut(width).zip(ids).enumerate();
     rows.with_min_len(ROWS_PER_TASK).for_each(|(row, (output, &id))| {
@@ -27,7 +27,10 @@ pub(super) fn embedding(
 
     let (cpu, ids) = (cpu.clone(), ids.to_vec());
     attach(output, [table_link, residual_link], move |gradient, wanted| {
-        [wanted[0].then(|| table_gradient(&cpu, &ids, &gradient, entries)), Some(gradient)]
+        [
+            wanted[0].then(|| table_gradient(&cpu, &ids, &gradient, entries).into()),
+            Some(gradient.into()),
+        ]
     })
 }
 
@@ -36,7 +39,7 @@ fn table_gradient(cpu: &Cpu, ids: &[u32], gradient: &Host, entries: usize) -> Ho
     let [_, width] = gradient.dims();
     let gradient = gradient.matrix();
     let owned = entries.div_ceil(4 * rayon::current_num_threads());
-    let mut table = cpu.alloc([entries, width]);
+    let mut table: Host = cpu.alloc([entries, width]);
     table.values_mut().par_chunks_mut(owned * width).enumerate().for_each(|(task, sums)| {
         sums.fill(0.0);
         vectorize!(cpu.isa, |lanes| {

@@ -23,7 +23,18 @@ impl Kernels {
             return Err(call.refuse("the number of ids", 0, "it must be at least 1"));
         }
         call.ids(ids.iter().copied(), entries)?;
-        call.optional("residual", residual.as_ref(), [ids.len(), width])?;
+        if let Some(residual) = &residual {
+            call.parameter("residual", residual, [ids.len(), width])?;
+            if residual.dtype() != table.dtype() {
+                let problem =
+                    format!("the table is in {}; lower the sum instead", table.dtype().name());
+                return Err(call.refuse(
+                    "the type of the residual",
+                    residual.dtype().name(),
+                    problem,
+                ));
+            }
+        }
         Ok(call.run(|code| match code {
             Code::Cpu(cpu) => cpu::embedding(cpu, table, ids, residual),
             #[cfg(feature = "gpu")]

@@ -1,22 +1,24 @@
 use burn::Tensor;
 use rayon::prelude::*;
 
-use crate::kernels::cpu::{Cpu, Host, Lanes, ROWS_PER_TASK, attach, detach, vectorize};
+use crate::kernels::cpu::{
+    Cpu, Element, Gradient, Host, Lanes, ROWS_PER_TASK, attach, detach, detach_as, vectorize,
+};
 
-pub(super) fn layer_norm(
+pub(super) fn layer_norm<E: Element>(
     cpu: &Cpu,
     input: Tensor<2>,
     weight: Tensor<1>,
     bias: Tensor<1>,
     epsilon: f32,
 ) -> Tensor<2> {
-    let (input, input_link) = detach(input);
+    let (input, input_link) = detach_as::<E, 2>(input);
     let (weight, weight_link) = detach(weight);
     let (bias, bias_link) = detach(bias);
     let [rows, width] = input.dims();
     let task = ROWS_PER_TASK * width;
 
-    let mut output = cpu.alloc([rows, width]);
+    let mut output = cpu.alloc::<E, 2>([rows, width]);
     let norm = Norm { weight: weight.values(), epsilon };
     let bias = bias.values();
     output.values_mut().par_chunks_mut(task).zip(input.values().par_chunks(task)).for_each(
@@ -37,11 +39,16 @@ pub(super) fn layer_norm(
 }
 
 /// The gradients of the input, the weight and the bias.
-fn backward(cpu: &Cpu, norm: Norm<'_>, input: &Host, mut gradient: Host) -> [Host; 3] {
+fn backward<E: Element>(
+    cpu: &Cpu,
+    norm: Norm<'_>,
+    input: &Host<E>,
+    mut gradient: Host<E>,
+) -> [Gradient; 3] {
     let [rows, width] = input.dims();
     let task = ROWS_PER_TASK * width;
     let [mut weight_sums, mut bias_sums] =
-        [(); 2].map(|()| cpu.alloc([rows.div_ceil(ROWS_PER_TASK), width]));
+        [(); 2].map(|()| cpu.alloc::<f32, 2>([rows.div_ceil(ROWS_PER_TASK), width]));
     let tasks = (
         gradient.values_mut().par_chunks_mut(task),
         input.values().par_chunks(task),
@@ -59,7 +66,11 @@ fn backward(cpu: &Cpu, norm: Norm<'_>, input: &Host, mut gradient: Host) -> [Hos
             }
         });
     });
-    [gradient, cpu.sum_rows(weight_sums.values(), width), cpu.sum_rows(bias_sums.values(), width)]
+    [
+        gradient.into(),
+        cpu.sum_rows(weight_sums.values(), width).into(),
+        cpu.sum_rows(bias_sums.values(), width).into(),
+    ]
 }
 
 /// The work on one row.
@@ -72,7 +83,7 @@ struct Norm<'a> {
 impl Norm<'_> {
     /// The mean, and 1 over the deviation. The backward pass finds them again from the cached row.
     #[inline(always)]
-    fn statistics(self, lanes: impl Lanes, input: &[f32]) -> (f32, f32) {
+    fn statistics(self, lanes: impl Lanes, input: &[impl Element]) -> (f32, f32) {
         let (mut sum, mut squares) = (lanes.splat(0.0), lanes.splat(0.0));
         for at in lanes.starts(input.len()) {
             sum = sum + lanes.load(&input[at..]);
@@ -86,7 +97,13 @@ impl Norm<'_> {
     }
 
     #[inline(always)]
-    fn forward(self, lanes: impl Lanes, input: &[f32], bias: &[f32], output: &mut [f32]) {
+    fn forward(
+        self,
+        lanes: impl Lanes,
+        input: &[impl Element],
+        bias: &[f32],
+        output: &mut [impl Element],
+    ) {
         let (mean, scale) = self.statistics(lanes, input);
         for at in lanes.starts(input.len()) {
             let normal = (lanes.load(&input[at..]) - mean) * scale;
@@ -101,8 +118,8 @@ impl Norm<'_> {
     fn backward(
         self,
         lanes: impl Lanes,
-        input: &[f32],
-        gradient: &mut [f32],
+        input: &[impl Element],
+        gradient: &mut [impl Element],
         weight_sum: &mut [f32],
     ) {
         let (mean, scale) = self.statistics(lanes, input);
@@ -112,15 +129,14 @@ impl Norm<'_> {
                 ((lanes.load(&input[at..]) - mean) * scale, lanes.load(&gradient[at..]));
             upstream.mul_add(normal, lanes.load(&weight_sum[at..])).store(&mut weight_sum[at..]);
             let weighted = upstream * lanes.load(&self.weight[at..]);
-            weighted.store(&mut gradient[at..]);
             (sum, along_normal) = (sum + weighted, weighted.mul_add(normal, along_normal));
         }
         let (shift, slope) =
             (sum.sum() / input.len() as f32, along_normal.sum() / input.len() as f32);
         for at in lanes.starts(input.len()) {
             let normal = (lanes.load(&input[at..]) - mean) * scale;
-            ((lanes.load(&gradient[at..]) - shift - normal * slope) * scale)
-                .store(&mut gradient[at..]);
+            let weighted = lanes.load(&gradient[at..]) * lanes.load(&self.weight[at..]);
+            ((weighted - shift - normal * slope) * scale).store(&mut gradient[at..]);
         }
     }
 }

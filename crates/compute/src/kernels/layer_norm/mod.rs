@@ -8,6 +8,7 @@ use emberloom_core::Result;
 
 use super::Kernels;
 use super::call::{ANY, Call, Code};
+use super::cpu::typed;
 
 impl Kernels {
     /// Brings each row of `[rows, width]` to mean 0 and variance 1, then scales and shifts it by
@@ -24,7 +25,9 @@ impl Kernels {
         call.parameter("weight", &weight, [width])?;
         call.parameter("bias", &bias, [width])?;
         Ok(call.run(|code| match code {
-            Code::Cpu(cpu) => cpu::layer_norm(cpu, input, weight, bias, epsilon as f32),
+            Code::Cpu(cpu) => {
+                typed!(input, cpu::layer_norm(cpu, input, weight, bias, epsilon as f32))
+            }
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::norm(gpu, input, weight, Some(bias), epsilon as f32),
             Code::Reference => reference::layer_norm(input, weight, bias, epsilon),
@@ -42,7 +45,12 @@ mod tests {
             check_gradients(
                 [[rows, width], [1, width], [1, width]],
                 |kernels, [input, weight, bias]| {
-                    kernels.layer_norm(input + 3.0, vector(weight), vector(bias), 1e-2)
+                    kernels.layer_norm(
+                        kernels.lowered(input + 3.0),
+                        vector(weight),
+                        vector(bias),
+                        1e-2,
+                    )
                 },
             );
         }

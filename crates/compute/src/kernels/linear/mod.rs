@@ -1,4 +1,4 @@
-mod cpu;
+pub(super) mod cpu;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod reference;
@@ -8,6 +8,7 @@ use emberloom_core::Result;
 
 use super::Kernels;
 use super::call::{ANY, Call, Code};
+use super::cpu::typed;
 
 impl Kernels {
     /// `input * weight + bias + residual`: `[rows, outputs]`.
@@ -27,7 +28,7 @@ impl Kernels {
         bias.iter().try_for_each(|bias| call.parameter("bias", bias, [outputs]).map(drop))?;
         call.optional("residual", residual.as_ref(), [rows, outputs])?;
         Ok(call.run(|code| match code {
-            Code::Cpu(cpu) => cpu::linear(cpu, input, weight, bias, residual),
+            Code::Cpu(cpu) => typed!(input, cpu::linear(cpu, input, weight, bias, residual)),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::linear(gpu, input, weight, bias, residual),
             Code::Reference => reference::linear(input, weight, bias, residual),
@@ -46,6 +47,7 @@ mod tests {
         for ([rows, inputs], outputs) in sizes {
             let shapes = [[rows, inputs], [inputs, outputs], [1, outputs], [rows, outputs]];
             check_gradients(shapes, |kernels, [input, weight, bias, residual]| {
+                let [input, residual] = [input, residual].map(|it| kernels.lowered(it));
                 kernels.linear(input, weight, Some(vector(bias)), Some(residual))
             });
         }
@@ -56,7 +58,7 @@ mod tests {
         for [rows, inputs] in AWKWARD {
             check_gradients([[rows + 2, inputs + 1], [37, inputs]], |kernels, [input, weight]| {
                 kernels.linear(
-                    input.narrow(0, 1, rows).narrow(1, 1, inputs),
+                    kernels.lowered(input).narrow(0, 1, rows).narrow(1, 1, inputs),
                     weight.transpose(),
                     None,
                     None,

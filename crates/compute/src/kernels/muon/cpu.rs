@@ -146,7 +146,7 @@ impl Worker<'_> {
         if self.shares_products {
             return self.cpu.matmul(product);
         }
-        let mut output = self.cpu.alloc([left.shape()[0], right.shape()[1]]);
+        let mut output: Host = self.cpu.alloc([left.shape()[0], right.shape()[1]]);
         product.write(self.cpu.isa, output.matrix_mut());
         output
     }

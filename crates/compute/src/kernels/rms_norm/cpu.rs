@@ -1,15 +1,22 @@
 use burn::Tensor;
 use rayon::prelude::*;
 
-use crate::kernels::cpu::{Cpu, Host, Lanes, ROWS_PER_TASK, attach, detach, vectorize};
+use crate::kernels::cpu::{
+    Cpu, Element, Gradient, Host, Lanes, ROWS_PER_TASK, attach, detach, detach_as, vectorize,
+};
 
-pub(super) fn rms_norm(cpu: &Cpu, input: Tensor<2>, weight: Tensor<1>, epsilon: f32) -> Tensor<2> {
-    let (input, input_link) = detach(input);
+pub(super) fn rms_norm<E: Element>(
+    cpu: &Cpu,
+    input: Tensor<2>,
+    weight: Tensor<1>,
+    epsilon: f32,
+) -> Tensor<2> {
+    let (input, input_link) = detach_as::<E, 2>(input);
     let (weight, weight_link) = detach(weight);
     let [rows, width] = input.dims();
     let task = ROWS_PER_TASK * width;
 
-    let mut output = cpu.alloc([rows, width]);
+    let mut output = cpu.alloc::<E, 2>([rows, width]);
     let norm = Norm { weight: weight.values(), epsilon };
     let tasks = output.values_mut().par_chunks_mut(task).zip(input.values().par_chunks(task));
     tasks.for_each(|(output, input)| {
@@ -27,10 +34,15 @@ pub(super) fn rms_norm(cpu: &Cpu, input: Tensor<2>, weight: Tensor<1>, epsilon: 
 }
 
 /// The gradients of the input and the weight.
-fn backward(cpu: &Cpu, norm: Norm<'_>, input: &Host, mut gradient: Host) -> [Host; 2] {
+fn backward<E: Element>(
+    cpu: &Cpu,
+    norm: Norm<'_>,
+    input: &Host<E>,
+    mut gradient: Host<E>,
+) -> [Gradient; 2] {
     let [rows, width] = input.dims();
     let task = ROWS_PER_TASK * width;
-    let mut weight_sums = cpu.alloc([rows.div_ceil(ROWS_PER_TASK), width]);
+    let mut weight_sums = cpu.alloc::<f32, 2>([rows.div_ceil(ROWS_PER_TASK), width]);
     let tasks = (
         gradient.values_mut().par_chunks_mut(task),
         input.values().par_chunks(task),
@@ -45,7 +57,7 @@ fn backward(cpu: &Cpu, norm: Norm<'_>, input: &Host, mut gradient: Host) -> [Hos
             }
         });
     });
-    [gradient, cpu.sum_rows(weight_sums.values(), width)]
+    [gradient.into(), cpu.sum_rows(weight_sums.values(), width).into()]
 }
 
 /// The work on one row.
@@ -58,12 +70,12 @@ struct Norm<'a> {
 impl Norm<'_> {
     /// 1 over the root of the mean square. The backward pass finds it again from the cached row.
     #[inline(always)]
-    fn scale(self, lanes: impl Lanes, input: &[f32]) -> f32 {
+    fn scale(self, lanes: impl Lanes, input: &[impl Element]) -> f32 {
         (lanes.dot(input, input) / input.len() as f32 + self.epsilon).sqrt().recip()
     }
 
     #[inline(always)]
-    fn forward(self, lanes: impl Lanes, input: &[f32], output: &mut [f32]) {
+    fn forward(self, lanes: impl Lanes, input: &[impl Element], output: &mut [impl Element]) {
         let scale = self.scale(lanes, input);
         for at in lanes.starts(input.len()) {
             (lanes.load(&input[at..]) * scale * lanes.load(&self.weight[at..]))
@@ -76,8 +88,8 @@ impl Norm<'_> {
     fn backward(
         self,
         lanes: impl Lanes,
-        input: &[f32],
-        gradient: &mut [f32],
+        input: &[impl Element],
+        gradient: &mut [impl Element],
         weight_sum: &mut [f32],
     ) {
         let scale = self.scale(lanes, input);
@@ -87,13 +99,13 @@ impl Norm<'_> {
                 (lanes.load(&input[at..]) * scale, lanes.load(&gradient[at..]));
             upstream.mul_add(normal, lanes.load(&weight_sum[at..])).store(&mut weight_sum[at..]);
             let weighted = upstream * lanes.load(&self.weight[at..]);
-            weighted.store(&mut gradient[at..]);
             along_normal = weighted.mul_add(normal, along_normal);
         }
         let slope = along_normal.sum() / input.len() as f32;
         for at in lanes.starts(input.len()) {
             let normal = lanes.load(&input[at..]) * scale;
-            ((lanes.load(&gradient[at..]) - normal * slope) * scale).store(&mut gradient[at..]);
+            let weighted = lanes.load(&gradient[at..]) * lanes.load(&self.weight[at..]);
+            ((weighted - normal * slope) * scale).store(&mut gradient[at..]);
         }
     }
 }

@@ -6,6 +6,7 @@ use emberloom_core::Result;
 
 use super::Kernels;
 use super::call::{ANY, Call, Code};
+use super::cpu::typed;
 
 impl Kernels {
     /// Divides each row of `[rows, width]` by the root of its mean square, then scales it by
@@ -15,7 +16,7 @@ impl Kernels {
         let [_, width] = call.operand("input", &input, [ANY, ANY])?;
         call.parameter("weight", &weight, [width])?;
         Ok(call.run(|code| match code {
-            Code::Cpu(cpu) => cpu::rms_norm(cpu, input, weight, epsilon as f32),
+            Code::Cpu(cpu) => typed!(input, cpu::rms_norm(cpu, input, weight, epsilon as f32)),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => {
                 super::layer_norm::gpu::norm(gpu, input, weight, None, epsilon as f32)
@@ -33,7 +34,7 @@ mod tests {
     fn matches_the_reference() {
         for [rows, width] in AWKWARD {
             check_gradients([[rows, width], [1, width]], |kernels, [input, weight]| {
-                kernels.rms_norm(input + 0.5, vector(weight), 1e-2)
+                kernels.rms_norm(kernels.lowered(input + 0.5), vector(weight), 1e-2)
             });
         }
     }

@@ -4,17 +4,30 @@ use burn::Tensor;
 use rayon::prelude::*;
 
 use crate::kernels::Heads;
-use crate::kernels::cpu::{Cpu, ELEMENTS_PER_TASK, Host, Isa, Lanes, attach, detach, vectorize};
+use crate::kernels::cpu::{
+    Cpu, ELEMENTS_PER_TASK, Element, Host, Isa, Lanes, attach, detach, detach_as, vectorize,
+};
 
-pub(super) fn rope(cpu: &Cpu, qkv: Tensor<2>, heads: Heads, table: Tensor<2>) -> Tensor<2> {
-    let ((qkv, link), (table, _), isa) = (detach(qkv), detach(table), cpu.isa);
+pub(super) fn rope<E: Element>(
+    cpu: &Cpu,
+    qkv: Tensor<2>,
+    heads: Heads,
+    table: Tensor<2>,
+) -> Tensor<2> {
+    let ((qkv, link), (table, _), isa) = (detach_as::<E, 2>(qkv), detach(table), cpu.isa);
     attach(turn(isa, qkv, heads, &table, 1.0), [link], move |gradient, _| {
-        [Some(turn(isa, gradient, heads, &table, -1.0))]
+        [Some(turn(isa, gradient, heads, &table, -1.0).into())]
     })
 }
 
 /// `direction` is 1 or -1.
-fn turn(isa: Isa, mut qkv: Host, heads: Heads, table: &Host, direction: f32) -> Host {
+fn turn<E: Element>(
+    isa: Isa,
+    mut qkv: Host<E>,
+    heads: Heads,
+    table: &Host,
+    direction: f32,
+) -> Host<E> {
     let ([_, columns], [_, head_width]) = (qkv.dims(), table.dims());
     let (half, turned) = (head_width / 2, (heads.queries() + heads.key_values()) * head_width);
     let rows = qkv.values_mut().par_chunks_mut(columns).zip(table.values().par_chunks(head_width));

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::call::{ANY, Call, Code};
 use super::cpu::ROWS_PER_TASK;
+use super::cpu::typed;
 use super::{Heads, Kernels};
 
 /// The angles by which [`Kernels::rope`] turns each row. Clones share them.
@@ -73,7 +74,7 @@ impl Kernels {
         }
         let table = rotation.table.clone();
         Ok(call.run(|code| match code {
-            Code::Cpu(cpu) => cpu::rope(cpu, qkv, heads, table),
+            Code::Cpu(cpu) => typed!(qkv, cpu::rope(cpu, qkv, heads, table)),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::rope(gpu, qkv, heads, table),
             Code::Reference => reference::rope(qkv, heads, table),
@@ -97,7 +98,11 @@ mod tests {
             check_gradients([[rows, heads.total() * 2 * half]], |kernels, [qkv]| {
                 let rotation = kernels.rotation(&positions, &frequencies, &qkv.device())?;
                 // The first call finds its input shared, and the second works in place.
-                kernels.rope(kernels.rope(qkv, heads, &rotation)?, heads, &rotation)
+                kernels.rope(
+                    kernels.rope(kernels.lowered(qkv), heads, &rotation)?,
+                    heads,
+                    &rotation,
+                )
             });
         }
     }

@@ -13,7 +13,7 @@ impl Kernels {
     pub fn scale(&self, tensor: Tensor<2>, factor: f64) -> Result<Tensor<2>> {
         let tensor = tensor.without_autodiff();
         let mut call = Call::new(self, "scale");
-        call.operand("input", &tensor, [ANY, ANY])?;
+        call.parameter("input", &tensor, [ANY, ANY])?;
         Ok(call.without_gpu().run(|code| match code {
             Code::Cpu(cpu) => cpu::scale(cpu, tensor, factor as f32),
             _ => reference::scale(tensor, factor),

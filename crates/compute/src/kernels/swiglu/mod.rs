@@ -1,4 +1,4 @@
-mod cpu;
+pub(super) mod cpu;
 #[cfg(feature = "gpu")]
 pub(super) mod gpu;
 mod reference;
@@ -8,6 +8,7 @@ use emberloom_core::Result;
 
 use super::Kernels;
 use super::call::{ANY, Call, Code};
+use super::cpu::typed;
 
 impl Kernels {
     /// `silu(gate) * up`: `[rows, inner]`.
@@ -20,7 +21,7 @@ impl Kernels {
             return Err(call.refuse("the width of the input", columns, "it must be even"));
         }
         Ok(call.run(|code| match code {
-            Code::Cpu(cpu) => cpu::swiglu(cpu, gate_up),
+            Code::Cpu(cpu) => typed!(gate_up, cpu::swiglu(cpu, gate_up)),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::swiglu(gpu, gate_up),
             Code::Reference => reference::swiglu(gate_up),
@@ -38,7 +39,7 @@ mod tests {
         for [rows, inner] in AWKWARD {
             for scale in [1.0, 30.0] {
                 check_gradients([[rows, 2 * inner]], |kernels, [input]| {
-                    kernels.swiglu(input * scale)
+                    kernels.swiglu(kernels.lowered(input * scale))
                 });
             }
         }

@@ -1,5 +1,7 @@
 //! Cuts a batch into one [`Group`] for each key-value head of each sample.
 
+mod backward;
+mod forward;
 mod group;
 
 use std::ops::Range;
@@ -10,48 +12,77 @@ use rayon::prelude::*;
 use self::group::{Group, side_by_side};
 use super::Reach;
 use crate::kernels::Heads;
-use crate::kernels::cpu::{Cpu, Host, Matrix, MatrixMut, attach, blocks, detach};
+use crate::kernels::cpu::{Cpu, Element, Host, Matrix, MatrixMut, attach, blocks, detach_as};
 
-pub(super) fn attention(cpu: &Cpu, qkv: Tensor<2>, reach: Reach, heads: Heads) -> Tensor<2> {
-    let (qkv, link) = detach(qkv);
+pub(super) fn attention<E: Element>(
+    cpu: &Cpu,
+    qkv: Tensor<2>,
+    reach: Reach,
+    heads: Heads,
+) -> Tensor<2> {
+    let (qkv, link) = detach_as::<E, 2>(qkv);
     let [rows, columns] = qkv.dims();
     let head_width = columns / heads.total();
     let batch =
         Batch { cpu: cpu.clone(), queries: qkv.clone(), key_values: qkv, reach, heads, head_width };
     let saved = batch.forward();
-    attach(saved[0].clone(), [link], move |upstream, _| {
+    attach(saved.0.clone(), [link], move |upstream, _| {
         let mut gradient = batch.cpu.alloc([rows, columns]);
         let mut parts = gradient.matrix_mut();
         batch.backward(&saved, &upstream, parts.take_columns(batch.width()), parts);
-        [Some(gradient)]
+        [Some(gradient.into())]
     })
 }
 
-pub(super) fn attention_of_rows(
+pub(super) fn attention_of_rows<E: Element>(
     cpu: &Cpu,
     queries: Tensor<2>,
     key_values: Tensor<2>,
     reach: Reach,
     heads: Heads,
 ) -> Tensor<2> {
-    let ((queries, query_link), (key_values, key_link)) = (detach(queries), detach(key_values));
+    let ((queries, query_link), (key_values, key_link)) =
+        (detach_as::<E, 2>(queries), detach_as::<E, 2>(key_values));
     let head_width = queries.dims::<2>()[1] / heads.queries();
     let batch = Batch { cpu: cpu.clone(), queries, key_values, reach, heads, head_width };
     let saved = batch.forward();
-    attach(saved[0].clone(), [query_link, key_link], move |upstream, _| {
-        let mut for_queries = batch.cpu.alloc::<2>(batch.queries.dims());
-        let mut for_key_values = batch.cpu.zeros::<2>(batch.key_values.dims());
+    attach(saved.0.clone(), [query_link, key_link], move |upstream, _| {
+        let mut for_queries = batch.cpu.alloc::<E, 2>(batch.queries.dims());
+        let mut for_key_values = batch.cpu.zeros(batch.key_values.dims());
         batch.backward(&saved, &upstream, for_queries.matrix_mut(), for_key_values.matrix_mut());
-        [Some(for_queries), Some(for_key_values)]
+        [Some(for_queries.into()), Some(for_key_values.into())]
     })
 }
 
-struct Batch {
+pub(super) fn attention_at<E: Element>(
+    cpu: &Cpu,
+    qkv: Tensor<2>,
+    rows: Vec<usize>,
+    reach: Reach,
+    heads: Heads,
+) -> Tensor<2> {
+    let (qkv, link) = detach_as::<E, 2>(qkv);
+    let head_width = qkv.dims::<2>()[1] / heads.total();
+    let queries = cpu.gather(qkv.matrix().columns(0..heads.queries() * head_width), &rows);
+    let batch = Batch { cpu: cpu.clone(), queries, key_values: qkv, reach, heads, head_width };
+    let saved = batch.forward();
+    attach(saved.0.clone(), [link], move |upstream, _| {
+        let mut for_queries = batch.cpu.alloc::<E, 2>(batch.queries.dims());
+        let mut gradient = batch.cpu.zeros::<E>(batch.key_values.dims());
+        let mut for_key_values = gradient.matrix_mut();
+        let for_all_queries = for_key_values.take_columns(batch.width());
+        batch.backward(&saved, &upstream, for_queries.matrix_mut(), for_key_values);
+        batch.cpu.scatter(for_queries.matrix(), &rows, for_all_queries);
+        [Some(gradient.into())]
+    })
+}
+
+struct Batch<E> {
     cpu: Cpu,
     /// The queries are its first columns.
-    queries: Host,
+    queries: Host<E>,
     /// The keys and the values are its last columns.
-    key_values: Host,
+    key_values: Host<E>,
     reach: Reach,
     heads: Heads,
     head_width: usize,
@@ -63,35 +94,38 @@ enum Rows {
     OfKeys,
 }
 
-impl Batch {
+impl<E: Element> Batch<E> {
     /// The output, and the log of each softmax's denominator.
-    fn forward(&self) -> [Host; 2] {
+    fn forward(&self) -> (Host<E>, Host) {
         let rows = self.reach.visible.len();
-        let mut saved =
-            [self.width(), self.heads.queries()].map(|width| self.cpu.alloc([rows, width]));
-        let [output, log_sums] =
-            saved.each_mut().map(|it| self.split_mut(it.matrix_mut(), Rows::OfQueries));
-        let tasks = (self.groups(), output, log_sums).into_par_iter();
-        tasks.for_each(|(group, output, log_sums)| group.forward(output, log_sums));
-        saved
+        let mut output = self.cpu.alloc([rows, self.width()]);
+        let mut log_sums = self.cpu.alloc([rows, self.heads.queries()]);
+        let tasks = (
+            self.groups(),
+            self.split_mut(output.matrix_mut(), Rows::OfQueries),
+            self.split_mut(log_sums.matrix_mut(), Rows::OfQueries),
+        );
+        tasks.into_par_iter().for_each(|(group, output, log_sums)| group.forward(output, log_sums));
+        (output, log_sums)
     }
 
     fn backward(
         &self,
-        [output, log_sums]: &[Host; 2],
-        upstream: &Host,
-        for_queries: MatrixMut<'_>,
-        mut for_key_values: MatrixMut<'_>,
+        (output, log_sums): &(Host<E>, Host),
+        upstream: &Host<E>,
+        for_queries: MatrixMut<'_, E>,
+        mut for_key_values: MatrixMut<'_, E>,
     ) {
         let queries = self.split_mut(for_queries, Rows::OfQueries);
         let [keys, values] = [(); 2]
             .map(|()| self.split_mut(for_key_values.take_columns(self.key_width()), Rows::OfKeys));
-        let [output, log_sums, upstream] =
-            [output, log_sums, upstream].map(|host| self.split(host.matrix(), Rows::OfQueries));
+        let [output, upstream] =
+            [output, upstream].map(|it| self.split(it.matrix(), Rows::OfQueries));
+        let log_sums = self.split(log_sums.matrix(), Rows::OfQueries);
         (self.groups(), output, log_sums, upstream, queries, keys, values)
             .into_par_iter()
             .for_each(|(group, output, log_sums, upstream, queries, keys, values)| {
-                group.backward([output, log_sums, upstream], [queries, keys, values]);
+                group.backward(output, log_sums, upstream, [queries, keys, values]);
             });
     }
 
@@ -103,7 +137,7 @@ impl Batch {
         self.heads.key_values() * self.head_width
     }
 
-    fn groups(&self) -> Vec<Group<'_>> {
+    fn groups(&self) -> Vec<Group<'_, E>> {
         let (width, [_, end]) = (self.key_width(), self.key_values.dims());
         let queries = self.split(self.queries.matrix().columns(0..self.width()), Rows::OfQueries);
         let [keys, values] = [end - 2 * width, end - width].map(|start| {
@@ -117,7 +151,7 @@ impl Batch {
                 [self.reach.samples[at / self.heads.key_values()].queries.clone()],
             heads: self.heads.group(),
             scale: (self.head_width as f32).sqrt().recip(),
-            isa: self.cpu.isa,
+            cpu: &self.cpu,
         };
         (0..queries.len()).map(group).collect()
     }
@@ -130,7 +164,7 @@ impl Batch {
     }
 
     /// A block for each group.
-    fn split<'a>(&self, matrix: Matrix<'a>, rows: Rows) -> Vec<Matrix<'a>> {
+    fn split<'a, T: Copy>(&self, matrix: Matrix<'a, T>, rows: Rows) -> Vec<Matrix<'a, T>> {
         let width = matrix.shape()[1];
         let of_sample = |rows| {
             let sample = matrix.rows(rows);
@@ -139,7 +173,11 @@ impl Batch {
         self.samples(rows).flat_map(of_sample).collect()
     }
 
-    fn split_mut<'a>(&self, mut matrix: MatrixMut<'a>, rows: Rows) -> Vec<MatrixMut<'a>> {
+    fn split_mut<'a, T: Copy>(
+        &self,
+        mut matrix: MatrixMut<'a, T>,
+        rows: Rows,
+    ) -> Vec<MatrixMut<'a, T>> {
         let mut taken = 0;
         let of_sample = |rows: Range<usize>| {
             matrix.take_rows(rows.start - std::mem::replace(&mut taken, rows.end));

@@ -1,5 +1,7 @@
 //! Takes tensors out of Burn's graph, and puts a result back in with a backward pass of our own.
 
+mod sums;
+
 use std::fmt;
 
 use burn::Tensor;
@@ -15,6 +17,7 @@ use burn_autodiff::grads::Gradients;
 use burn_autodiff::ops::{Backward, NodeGuard, Ops};
 use burn_flex::FlexTensor;
 
+pub use self::sums::GradientSums;
 use crate::timer::TimedOperation;
 
 type Recorded<B> = <Autodiff<B> as burn::backend::BackendTypes>::FloatTensorPrimitive;
@@ -42,6 +45,8 @@ macro_rules! on_backend {
 pub(crate) struct Link {
     node: Option<(NodeGuard, Strategy)>,
     wants_gradient: bool,
+    /// Whether its gradient outlasts the backward pass, as a parameter's does.
+    is_leaf: bool,
 }
 
 impl Link {
@@ -58,7 +63,11 @@ pub(crate) fn detach<const D: usize>(tensor: Tensor<D>) -> (Tensor<D>, Link) {
         return (tensor, Link::default());
     };
     let node = on_backend!(*kind, |recorded, _| recorded.autodiff().node());
-    let link = Link { node: Some((node, strategy)), wants_gradient: tensor.is_tracked() };
+    let link = Link {
+        node: Some((node, strategy)),
+        wants_gradient: tensor.is_tracked(),
+        is_leaf: tensor.is_require_grad(),
+    };
     (tensor.inner(), link)
 }
 
@@ -75,15 +84,17 @@ pub(crate) fn attach<const D: usize, const N: usize>(
         return output;
     };
     let constant = || Recorded::<Flex>::new(FlexTensor::zeros([1].into(), DType::F32)).node();
+    let are_leaves = inputs.each_ref().map(|link| link.is_leaf);
     let nodes = inputs.map(|link| link.node.map_or_else(constant, |(node, _)| node));
     let operation = TimedOperation::current();
-    let step = Step(Box::new(move |upstream, wanted| {
+    let pass = Box::new(move |upstream, wanted| {
         let pass = || backward(Tensor::from_dispatch(upstream), wanted);
         match operation {
             Some(operation) => operation.time(pass),
             None => pass(),
         }
-    }));
+    });
+    let step = Step { pass, are_leaves };
     let kind = on_backend!(output.into_dispatch().kind, |output, wrap| wrap(
         step.record(nodes, output, strategy)
     ));
@@ -91,7 +102,10 @@ pub(crate) fn attach<const D: usize, const N: usize>(
     Tensor::from_dispatch(DispatchTensor { kind: Kind::Autodiff(Box::new(kind)), autodiff })
 }
 
-struct Step<const N: usize>(Box<BackwardPass<N>>);
+struct Step<const N: usize> {
+    pass: Box<BackwardPass<N>>,
+    are_leaves: [bool; N],
+}
 
 type BackwardPass<const N: usize> =
     dyn FnOnce(DispatchTensor, [bool; N]) -> [Option<DispatchTensor>; N] + Send;
@@ -127,11 +141,19 @@ where
     fn backward(self, ops: Ops<(), N>, gradients: &mut Gradients, _: &mut Checkpointer) {
         let upstream = BackendTensor::<B>::Float(gradients.consume::<B>(&ops.node));
         let wanted = ops.parents.each_ref().map(Option::is_some);
-        let results = self.0(DispatchTensor::from_backend(upstream), wanted);
-        for (parent, gradient) in ops.parents.into_iter().zip(results) {
-            if let Some(parent) = parent {
-                let gradient =
-                    DispatchTensor::try_into_backend(gradient.expect("this gradient is wanted"));
+        let results = (self.pass)(DispatchTensor::from_backend(upstream), wanted);
+        for ((parent, gradient), is_leaf) in
+            ops.parents.into_iter().zip(results).zip(self.are_leaves)
+        {
+            let Some(parent) = parent else { continue };
+            let earlier = || {
+                DispatchTensor::from_backend(BackendTensor::<B>::Float(
+                    gradients.consume::<B>(&parent),
+                ))
+            };
+            let gradient = gradient.expect("this gradient is wanted");
+            if let Some(gradient) = sums::gather(parent.id, is_leaf, gradient, earlier) {
+                let gradient = DispatchTensor::try_into_backend(gradient);
                 gradients.register::<B>(
                     parent.id,
                     gradient.expect("it is on its input's device").float(),

@@ -1,0 +1,38 @@
+use std::hint::black_box;
+use std::time::Instant;
+
+use super::Isa;
+use super::cpu::{Lanes, vectorize};
+
+/// Enough to keep two pipelines of any latency full, and few enough for 16 registers.
+const CHAINS: usize = 12;
+const ROUNDS: usize = 1 << 20;
+const TRIALS: usize = 9;
+
+/// The f32 operations a second that all threads together reach on nothing but multiply-adds.
+///
+/// It is the median of a few trials, which take some 20 ms in all.
+pub fn measure_cpu_peak() -> f64 {
+    let isa = Isa::chosen_or_fastest();
+    let trial = |_| {
+        let start = Instant::now();
+        let operations = rayon::broadcast(|_| vectorize!(isa, |lanes| multiply_and_add(lanes)));
+        operations.iter().sum::<usize>() as f64 / start.elapsed().as_secs_f64()
+    };
+    let mut rates: [f64; TRIALS] = std::array::from_fn(trial);
+    rates.sort_by(f64::total_cmp);
+    rates[TRIALS / 2]
+}
+
+/// Returns the number of operations.
+#[inline(always)]
+fn multiply_and_add<L: Lanes>(lanes: L) -> usize {
+    let (factor, mut sums) = black_box((lanes.splat(0.5), [lanes.splat(1.0); CHAINS]));
+    for _ in 0..ROUNDS {
+        for sum in &mut sums {
+            *sum = sum.mul_add(factor, factor);
+        }
+    }
+    black_box(sums);
+    2 * ROUNDS * CHAINS * L::F32_LANES
+}
