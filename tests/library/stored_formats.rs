@@ -1,7 +1,7 @@
 //! Files that were written in each released format still open. The fixtures are never written again.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use emberloom::TokenStore;
 use emberloom::prelude::*;
@@ -10,7 +10,7 @@ use crate::example::{Workspace, finish, printed};
 use crate::support::*;
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+    std::path::absolute("tests/fixtures").unwrap().join(name)
 }
 
 /// A workspace whose `run` has this checkpoint of step 3.

@@ -81,7 +81,7 @@ pub(crate) fn largest_gap(ours: &[f32], theirs: &[f32]) -> f32 {
 pub(crate) fn ask_python<T: DeserializeOwned>(script: &str, request: &Value) -> T {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, request.to_string()).unwrap();
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python").join(script);
+    let script = std::path::absolute("tests/python").unwrap().join(script);
     let output = Command::new(required("EMBERLOOM_PYTHON")).arg(script).arg(file.path()).output();
     let output = output.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -5,7 +5,7 @@ mod bytes;
 mod chat_support;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bytes::{folder, tokenizer};
 use chat_support::{Records, TOOLS};
@@ -31,7 +31,7 @@ fn samples(store: &TokenStore) -> Vec<TokenSample> {
 }
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(name)
+    std::path::absolute("../../tests/fixtures").unwrap().join(name)
 }
 
 #[test]

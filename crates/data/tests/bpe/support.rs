@@ -1,6 +1,5 @@
 use std::fmt::Debug;
 use std::fs;
-use std::path::Path;
 
 use emberloom_core::{Result, Seed};
 use emberloom_data::bpe::{BpeTrainer, TrainedBpe};
@@ -23,7 +22,7 @@ pub(crate) const AWKWARD: [&str; 9] = [
 
 /// Real code: some of this crate's.
 pub(crate) fn code() -> Vec<String> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/source");
+    let folder = std::path::absolute("src/source").unwrap();
     let mut texts = Vec::new();
     let files = DataFiles::source_tree([folder]).unwrap();
     files

@@ -1,6 +1,6 @@
 //! Runs the scripts in this folder.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
@@ -16,7 +16,7 @@ pub(crate) fn required(variable: &str) -> PathBuf {
 pub(crate) fn ask<T: DeserializeOwned>(script: &str, request: &Value) -> T {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, request.to_string()).unwrap();
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/python").join(script);
+    let script = std::path::absolute("tests/python").unwrap().join(script);
     let output = Command::new(required("EMBERLOOM_PYTHON")).arg(script).arg(file.path()).output();
     let output = output.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

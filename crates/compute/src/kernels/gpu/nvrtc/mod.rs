@@ -31,7 +31,7 @@ fn every_kernel_compiles_without_spills() {
     let workload = Workload::new().unwrap();
     let mut compiled = check_attention(&workload);
     compiled.extend(check_other_operations(&workload));
-    assert_eq!(compiled, kernels_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")));
+    assert_eq!(compiled, kernels_in(&std::path::absolute("src").unwrap()));
 }
 
 /// Prints a table, and returns the kernels' names.
