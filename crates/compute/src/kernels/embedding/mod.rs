@@ -8,9 +8,12 @@ use emberloom_core::Result;
 
 use super::Kernels;
 use super::call::{ANY, Call, Code};
+use super::cpu::typed;
 
 impl Kernels {
     /// The rows `ids` of a `[entries, width]` table, plus `residual`: `[ids, width]`.
+    ///
+    /// The result has the type of `residual`, if there is one.
     pub fn embedding(
         &self,
         table: Tensor<2>,
@@ -23,20 +26,12 @@ impl Kernels {
             return Err(call.refuse("the number of ids", 0, "it must be at least 1"));
         }
         call.ids(ids.iter().copied(), entries)?;
-        if let Some(residual) = &residual {
-            call.parameter("residual", residual, [ids.len(), width])?;
-            if residual.dtype() != table.dtype() {
-                let problem =
-                    format!("the table is in {}; lower the sum instead", table.dtype().name());
-                return Err(call.refuse(
-                    "the type of the residual",
-                    residual.dtype().name(),
-                    problem,
-                ));
-            }
-        }
+        call.optional("residual", residual.as_ref(), [ids.len(), width])?;
         Ok(call.run(|code| match code {
-            Code::Cpu(cpu) => cpu::embedding(cpu, table, ids, residual),
+            Code::Cpu(cpu) => typed!(
+                residual.as_ref().unwrap_or(&table),
+                cpu::embedding(cpu, table, ids, residual)
+            ),
             #[cfg(feature = "gpu")]
             Code::Gpu(gpu) => gpu::embedding(gpu, table, ids, residual),
             Code::Reference => reference::embedding(table, ids, residual),
@@ -57,7 +52,7 @@ mod tests {
                 kernels.embedding(table, &ids, None)
             });
             check_gradients([[entries, width], [150, width]], |kernels, [table, residual]| {
-                kernels.embedding(table, &ids, Some(residual))
+                kernels.embedding(table, &ids, Some(kernels.lowered(residual)))
             });
         }
     }
