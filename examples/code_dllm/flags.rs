@@ -11,6 +11,7 @@ use crate::training::Training;
 /// With --data it trains for one epoch. Without, it trains for two minutes on code that it finds on
 /// this machine. A step has 4096 tokens. Up to a width of 128 the optimizer is Muon, at a peak rate of
 /// about 8e-3. Above, it is AdamW at 0.4 over the width. With --init, it is AdamW at 3e-4.
+/// A --recipe has its own defaults.
 #[derive(Parser, Serialize)]
 pub(crate) struct Flags {
     /// Source files, folders of them, tables of text or chats, or data sets on the Hub

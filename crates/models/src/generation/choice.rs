@@ -91,6 +91,7 @@ mod tests {
         assert_eq!(counts(0.5, None, None), [133, 534, 0, 33, 300]);
         assert_eq!(counts(0.0, None, None), [0, 1000, 0, 0, 0]);
         assert_eq!(counts(1.0, Some(2), None), [0, 571, 0, 0, 429]);
+        assert_eq!(counts(1e9, Some(2), None), [0, 500, 0, 0, 500]);
         assert_eq!(counts(1.0, Some(9), Some(0.75)), [222, 445, 0, 0, 333]);
         assert_eq!(counts(1.0, Some(2), Some(0.5)), [0, 1000, 0, 0, 0]);
     }

@@ -72,7 +72,9 @@ impl Distribution {
         amount += classes[last_class];
         let ids = (0..self.weights.len()).filter(|&id| class(self.weights[id]) == last_class);
         let mut ids = Vec::from_iter(ids);
-        ids.sort_by(|&a, &b| self.weights[b].total_cmp(&self.weights[a]));
+        // By the logarithms, since at a high temperature the weights round to 1.
+        let logs = &self.log_weights;
+        ids.sort_by(|&a, &b| logs[b].partial_cmp(&logs[a]).expect("they are finite"));
         let last = reach(ids.iter().map(|&id| measure(self.weights[id])), &mut amount);
         for id in ids.into_iter().skip(last.map_or(usize::MAX, |last| last + 1)) {
             self.weights[id] = 0.0;
