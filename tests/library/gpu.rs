@@ -112,7 +112,7 @@ impl Gpu {
     }
 
     fn the_examples_take_the_cpus_steps_on_our_kernels(&self) {
-        let flags = "--data molecules.smi --layers 2 --width 32 --heads 2 --tokens-per-step 256 --steps 5 --samples 0 --precision f32";
+        let flags = "--data molecules.smi --layers 2 --width 32 --heads 2 --tokens-per-step 256 --steps 5 --samples 0 --precision f32 --optimizer adamw";
         for (name, more) in [("smiles_gpt", ""), ("code_dllm", "--vocab-size 300 --max-length 64")]
         {
             let (workspace, gpu) = (Workspace::new(), self.choice.to_string());
