@@ -91,6 +91,7 @@ fn fine_tune(flags: &Flags) -> Result<()> {
         .notes(Settings::new().with("chat_sft", flags))
         .fixed(Settings::new().with("max_length", max_length))
         .callback(Progress::new())
+        .callback(flags.training.tensorboard.then(|| TensorBoard::new(&flags.out)))
         .callback(StopOnSignal::install()?);
     if !validation.is_empty() {
         learner = learner.validation(validation);
@@ -102,7 +103,10 @@ fn fine_tune(flags: &Flags) -> Result<()> {
     pretrained.model = outcome.model;
     pretrained.export(flags.out.join("model"))?;
     say!("exported the model to {}", flags.out.join("model").display());
-    if outcome.finished { answer(&pretrained, &prompts, "after") } else { Ok(()) }
+    if outcome.finished {
+        training::show_in_report(&flags.out, &answer(&pretrained, &prompts, "after")?);
+    }
+    Ok(())
 }
 
 fn chats(
@@ -141,12 +145,15 @@ fn prompts(flags: &Flags, chats: &impl Dataset<Item = TokenSample>) -> Result<Ve
     (0..flags.samples.min(chats.len())).map(|index| chats.get(index).map(prompt)).collect()
 }
 
-fn answer(pretrained: &Pretrained, prompts: &[Vec<u32>], when: &str) -> Result<()> {
+/// Prints the end of each prompt with its answer, and returns those texts.
+fn answer(pretrained: &Pretrained, prompts: &[Vec<u32>], when: &str) -> Result<Vec<String>> {
+    let mut texts = Vec::new();
     let greedy = pretrained.generation().temperature(0.0).max_new_tokens(NEW_TOKENS);
     for (prompt, ids) in prompts.iter().zip(greedy.generate(&pretrained.model, prompts)?) {
         let prompt = pretrained.tokenizer.decode(prompt)?;
         let end = &prompt[prompt.floor_char_boundary(prompt.len().saturating_sub(PROMPT_SHOWN))..];
-        writeln!(io::stdout(), "--- {when} training\n{end}{}\n", pretrained.text(&ids)?)?;
+        let text = texts.push_mut(format!("{end}{}", pretrained.text(&ids)?));
+        writeln!(io::stdout(), "--- {when} training\n{text}\n")?;
     }
-    Ok(())
+    Ok(texts)
 }

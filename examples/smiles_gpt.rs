@@ -147,6 +147,7 @@ where
         .optimizer(flags.training.optimizer(&defaults))
         .notes(Settings::new().with("smiles_gpt", flags))
         .callback(Progress::new())
+        .callback(flags.training.tensorboard.then(|| TensorBoard::new(&flags.out)))
         .callback(StopOnSignal::install()?);
     if !validation.is_empty() {
         learner = learner.validation(validation);
@@ -198,5 +199,7 @@ fn sample(
     fs::write(path, samples.join("\n") + "\n").map_err(|error| Error::io("write", path, error))?;
 
     let quality = SampleQuality::measure(&samples, train, tokenizer)?;
-    Ok(writeln!(io::stdout(), "{quality}\n{}", samples[..count.min(5)].join("\n"))?)
+    writeln!(io::stdout(), "{quality}\n{}", samples[..count.min(5)].join("\n"))?;
+    training::show_in_report(&flags.out, &samples[..count.min(12)]);
+    Ok(())
 }

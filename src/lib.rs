@@ -61,8 +61,9 @@ pub mod kernels {
 pub mod prelude {
     pub use crate::{
         AdamW, Blanks, Budget, CausalLm, DataFiles, Dataset, DeviceChoice, Error, Generation,
-        Gpt2Config, HfTokenizer, InMemory, LanguageModel, Learner, LlamaConfig, Loader,
+        Gpt2Config, HfTokenizer, HtmlReport, InMemory, LanguageModel, Learner, LlamaConfig, Loader,
         MaskedDiffusion, Muon, PackingCollator, Pretrained, Progress, Result, RunLength,
-        RunSettings, Schedule, Split, StopOnSignal, TokenCache, Tokenizer, Unmasking, World,
+        RunSettings, Schedule, Split, StopOnSignal, TensorBoard, TokenCache, Tokenizer, Unmasking,
+        World,
     };
 }

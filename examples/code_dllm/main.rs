@@ -199,6 +199,7 @@ fn train(
         .notes(Settings::new().with("code_dllm", flags))
         .fixed(fixed.with("pad_answers", flags.pad_answers))
         .callback(Progress::new())
+        .callback(flags.training.tensorboard.then(|| TensorBoard::new(&flags.out)))
         .callback(StopOnSignal::install()?);
     if let Some(validation) = validation {
         learner = learner.validation(validation);

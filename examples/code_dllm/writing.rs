@@ -18,9 +18,11 @@ const PROMPTS: [(&str, &str); 3] = [
 
 pub(crate) fn print_samples(flags: &Flags, model: &Pretrained) -> Result<()> {
     let prompts = Vec::from_iter(PROMPTS.into_iter().cycle().take(flags.writing.samples));
+    let mut samples = Vec::new();
     for ((prefix, suffix), text) in prompts.iter().zip(fill(flags, model, &prompts)?) {
-        writeln!(io::stdout(), "{prefix}{text}{suffix}\n")?;
+        writeln!(io::stdout(), "{}\n", samples.push_mut(format!("{prefix}{text}{suffix}")))?;
     }
+    crate::training::show_in_report(&flags.out, &samples);
     Ok(())
 }
 

@@ -1,13 +1,17 @@
 //! The flags that the training examples share.
 
+use std::path::Path;
+
 use clap::{Args, ValueEnum};
 use emberloom::burn::tensor::Device;
 use emberloom::{
-    AdamW, Budget, Collator, CostModel, Dataset, Decay, DeviceChoice, Error, LanguageModel, Loader,
-    Muon, Optimizer, PackingCollator, PaddingCollator, Precision, Recompute, Result, RunLength,
-    RunSettings, Schedule, SchedulerChoice, TokenBatch, TokenSample, World,
+    AdamW, Budget, Collator, CostModel, Dataset, Decay, DeviceChoice, Error, HtmlReport,
+    LanguageModel, Loader, Muon, Optimizer, PackingCollator, PaddingCollator, Precision, Recompute,
+    Result, RunLength, RunSettings, Schedule, SchedulerChoice, TokenBatch, TokenSample, World,
 };
 use serde::Serialize;
+
+use crate::exit::say;
 
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "Training")]
@@ -23,6 +27,15 @@ pub(crate) struct Training {
     /// Steps between validations; 0 turns validation off
     #[arg(long, value_name = "N", default_value_t = 500)]
     eval_every: u64,
+    /// Finish early once this many validations in a row have not lowered the loss
+    #[arg(long, value_name = "N")]
+    patience: Option<u64>,
+    /// Keep the checkpoint with the lowest validation loss, and export its weights
+    #[arg(long)]
+    keep_best: bool,
+    /// Write TensorBoard's event files to the run's folder
+    #[arg(long)]
+    pub(crate) tensorboard: bool,
     /// Real tokens in a step
     #[arg(long, value_name = "N")]
     tokens_per_step: Option<usize>,
@@ -204,6 +217,8 @@ impl Training {
             .shard_optimizer(self.shard_optimizer)
             .eval_every(self.eval_every)
             .save_every(self.save_every)
+            .keep_best(self.keep_best)
+            .patience(self.patience)
             .stop_after(self.stop_after)
             .time_breakdown(self.time_breakdown)
     }
@@ -241,5 +256,12 @@ impl Training {
             .seed(self.seed)
             .workers(self.workers)
             .prefetch(self.prefetch)
+    }
+}
+
+/// Adds `samples` to the report of the run in `folder`. That is nothing to fail for.
+pub(crate) fn show_in_report(folder: &Path, samples: &[String]) {
+    if let Err(error) = HtmlReport::new(folder).samples(samples).write() {
+        say!("warning: {error}");
     }
 }

@@ -1,5 +1,6 @@
 //! The library as a user sees it. It is one binary, since each one takes a while to link.
 
+mod best;
 mod checkpoints;
 mod code_dllm;
 mod communicator;
@@ -26,6 +27,7 @@ mod parity;
 mod precision;
 mod ranks;
 mod real_data;
+mod reports;
 mod resume;
 mod smiles_files;
 mod stored_formats;

@@ -5,6 +5,7 @@
 mod balance;
 mod callback;
 mod checkpoint;
+mod html;
 mod learner;
 mod metrics;
 mod optimizer;
@@ -15,7 +16,8 @@ mod settings;
 mod time_breakdown;
 mod world;
 
-pub use callback::{Callback, Control, Event, Progress, StopOnSignal};
+pub use callback::{Callback, Control, Event, Progress, StopOnSignal, TensorBoard};
+pub use html::HtmlReport;
 pub use learner::{Learner, Outcome};
 pub use optimizer::{
     AdamW, Muon, Optimizer, Parameter, ParameterGroup, ParameterState, UpdateContext,

@@ -45,6 +45,10 @@ impl RunFolder {
         Ok(Self { path: path.to_owned(), lock })
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(crate) fn metrics_after(&self, step: u64) -> Result<MetricsLog> {
         MetricsLog::resume(self.path.join("metrics.jsonl"), step)
     }

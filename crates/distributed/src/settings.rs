@@ -30,6 +30,8 @@ pub struct RunSettings {
     pub(crate) eval_every: u64,
     pub(crate) save_every: u64,
     pub(crate) keep_checkpoints: usize,
+    pub(crate) keep_best: bool,
+    pub(crate) patience: Option<u64>,
     pub(crate) stop_after: Option<u64>,
     pub(crate) max_skipped_in_a_row: u64,
     pub(crate) time_breakdown: bool,
@@ -55,6 +57,8 @@ impl RunSettings {
             eval_every: 500,
             save_every: 500,
             keep_checkpoints: 2,
+            keep_best: false,
+            patience: None,
             stop_after: None,
             max_skipped_in_a_row: 10,
             time_breakdown: false,
@@ -116,6 +120,24 @@ impl RunSettings {
         Self { stop_after: step.into(), ..self }
     }
 
+    /// Saves whenever the validation loss is the lowest so far, and keeps that checkpoint beside the
+    /// newest. A run that finishes then returns those weights.
+    #[must_use]
+    pub fn keep_best(self, keep_best: bool) -> Self {
+        Self { keep_best, ..self }
+    }
+
+    /// Finishes the run early, once so many validations in a row have not lowered the loss.
+    #[must_use]
+    pub fn patience(self, validations: impl Into<Option<u64>>) -> Self {
+        Self { patience: validations.into(), ..self }
+    }
+
+    /// The name of a setting that goes by the validation loss, if one is set.
+    pub(crate) fn follower_of_validation(&self) -> Option<&'static str> {
+        self.keep_best.then_some("keep_best").or(self.patience.map(|_| "patience"))
+    }
+
     /// Fails when this many steps in a row were skipped. The default is 10.
     #[must_use]
     pub fn max_skipped_in_a_row(self, steps: u64) -> Self {
@@ -139,6 +161,10 @@ impl RunSettings {
         self.schedule.check()?;
         self.max_grad_norm.map_or(Ok(()), |norm| positive("max_grad_norm", norm))?;
         at_least("keep_checkpoints", self.keep_checkpoints as u64, 2)?;
+        if let (Some(name), 0) = (self.follower_of_validation(), self.eval_every) {
+            return Err(Error::setting("eval_every", 0, format!("{name} needs validations")));
+        }
+        at_least("patience", self.patience.unwrap_or(1), 1)?;
         at_least("the step to stop after", self.stop_after.unwrap_or(1), 1)?;
         at_least("max_skipped_in_a_row", self.max_skipped_in_a_row, 1)
     }

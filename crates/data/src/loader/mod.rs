@@ -157,6 +157,11 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
         }
     }
 
+    /// What it loads from.
+    pub fn dataset(&self) -> &D {
+        &self.dataset
+    }
+
     /// Checks that there are items, that each fits in a step and in the micro-batches of the ranks
     /// that may share it, and that the scheduler accepts its settings.
     ///

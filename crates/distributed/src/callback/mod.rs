@@ -1,5 +1,6 @@
 mod progress;
 mod signal;
+mod tensorboard;
 mod time_table;
 
 use std::path::Path;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::progress::Progress;
 pub use self::signal::StopOnSignal;
+pub use self::tensorboard::TensorBoard;
 use crate::{StepReport, ValidationReport, World};
 
 /// Watches a run, and may ask it to save, validate or stop. A closure is one too.
@@ -20,6 +22,13 @@ pub trait Callback {
 impl<F: FnMut(&Event<'_>) -> Result<Control>> Callback for F {
     fn on_event(&mut self, event: &Event<'_>) -> Result<Control> {
         self(event)
+    }
+}
+
+/// So that a flag can turn a callback on.
+impl<C: Callback> Callback for Option<C> {
+    fn on_event(&mut self, event: &Event<'_>) -> Result<Control> {
+        self.as_mut().map_or(Ok(Control::Continue), |callback| callback.on_event(event))
     }
 }
 

@@ -23,7 +23,7 @@ use self::draft::{Draft, HIDDEN, hidden_name};
 pub(crate) use self::manifest::Section;
 pub(crate) use self::portion::{Held, Spread};
 pub(crate) use self::read::{Checkpoint, StoredTensors};
-pub(crate) use self::record::{Counters, Record};
+pub(crate) use self::record::{Best, Counters, Record};
 pub(crate) use self::save::Save;
 
 /// Every rank writes files in it, but only rank 0, which has the run's lock, changes its folders.
@@ -73,9 +73,17 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// Deletes all but the newest `keep`. One that another program holds open is no reason to stop.
-    fn prune(&self, keep: usize) -> Result<()> {
-        for (_, old) in self.list()?.into_iter().rev().skip(keep) {
+    /// Where the checkpoint of `step` is, or would be.
+    pub(crate) fn of_step(&self, step: u64) -> PathBuf {
+        self.folder.join(format!("step-{step:08}"))
+    }
+
+    /// Deletes all but the newest `keep` and that of the step `spared`. One that another program holds
+    /// open is no reason to stop.
+    fn prune(&self, keep: usize, spared: Option<u64>) -> Result<()> {
+        for (_, old) in
+            self.list()?.into_iter().rev().skip(keep).filter(|&(step, _)| Some(step) != spared)
+        {
             let hidden = self.folder.join(hidden_name());
             if let Err(error) = disk::rename(&old, &hidden).and_then(|()| disk::remove(&hidden)) {
                 tracing::warn!("{} is old, but could not be deleted: {error}", old.display());

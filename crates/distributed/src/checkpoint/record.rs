@@ -15,6 +15,18 @@ pub(crate) struct Counters {
     pub(crate) skipped_in_a_row: u64,
     /// The time since the first step began, less the time between a stop and a restart.
     pub(crate) seconds: f64,
+    /// It is followed only if a setting goes by it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) best: Option<Best>,
+}
+
+/// The lowest validation loss so far.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Best {
+    pub(crate) step: u64,
+    /// It is finite.
+    pub(crate) loss: f64,
+    pub(crate) validations_since: u64,
 }
 
 /// All that a checkpoint holds besides tensors.

@@ -55,14 +55,14 @@ impl Save {
     }
 
     /// Waits for the files of all ranks, which all call it. Rank 0 gets the checkpoint's folder,
-    /// and deletes all but the newest `keep`.
+    /// and deletes all but the newest `keep` and the best.
     pub(crate) fn commit(self, world: &World, keep: usize) -> Result<Option<PathBuf>> {
-        let path = self.checkpoints.folder.join(format!("step-{:08}", self.record.counters.step));
+        let path = self.checkpoints.of_step(self.record.counters.step);
         let own = self.writer.finish().map_err(|error| world.fail(error))?;
         let checksums = world.exchange(own)?.into_iter().flatten().collect();
         let Some(draft) = self.draft else { return Ok(None) };
         draft.publish(&path, &self.record, self.tensors, checksums)?;
-        self.checkpoints.prune(keep)?;
+        self.checkpoints.prune(keep, self.record.counters.best.map(|best| best.step))?;
         Ok(Some(path))
     }
 }

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::trainee::Trainee;
 use crate::checkpoint::Record;
+use crate::html::Lengths;
 use crate::{RunSettings, World};
 
 /// A run's settings, by what a change to them means for a resume.
@@ -37,6 +38,7 @@ impl Description {
         validation: Option<LoaderDescription>,
         notes: Settings,
         programs_own: Option<Settings>,
+        lengths: Option<Lengths>,
     ) -> Self {
         let fixed = Settings::new()
             .with("model", trainee.objective.settings(trainee.model()))
@@ -53,6 +55,8 @@ impl Description {
             .with("learning_rate", settings.schedule)
             .with("max_grad_norm", settings.max_grad_norm)
             .with("optimizer_settings", trainee.optimizer.settings())
+            .with("keep_best", settings.keep_best.then_some(true))
+            .with("patience", settings.patience)
             .with("precision", trainee.kernels.precision())
             .with("validation", validation.map(|validation| validation.data));
         let execution = Settings::new()
@@ -68,6 +72,7 @@ impl Description {
             .with("stop_after", settings.stop_after)
             .with("max_skipped_in_a_row", settings.max_skipped_in_a_row)
             .with("time_breakdown", settings.time_breakdown)
+            .with("lengths", lengths)
             .with("program", notes);
         Self { fixed, adjustable, execution, division: data.division.clone() }
     }

@@ -132,6 +132,9 @@ impl<M, O, D: Dataset, C> fmt::Debug for Learner<'_, M, O, D, C> {
 pub struct Outcome<M> {
     /// The model, set for inference.
     pub model: M,
+    /// The step that its weights are from. It is the last, unless the run has finished and
+    /// [kept an earlier one](crate::RunSettings::keep_best).
+    pub model_step: u64,
     /// The steps taken, over all restarts.
     pub step: u64,
     /// How many of them made no update.
@@ -140,6 +143,6 @@ pub struct Outcome<M> {
     pub tokens: u64,
     /// False if the run was stopped before its end.
     pub finished: bool,
-    /// The latest validation since this start.
+    /// The latest validation since this start, also where the model is from an earlier step.
     pub validation: Option<ValidationReport>,
 }

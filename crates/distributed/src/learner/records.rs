@@ -1,20 +1,47 @@
 //! What rank 0 keeps in the run's folder, and where all ranks start from.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use emberloom_core::{Error, Result};
 
 use super::description::Description;
-use crate::World;
 use crate::callback::Callbacks;
 use crate::checkpoint::{Checkpoint, Checkpoints};
 use crate::metrics::MetricsLog;
 use crate::run_folder::RunFolder;
+use crate::{HtmlReport, World};
 
 /// Only rank 0 has them.
 pub(super) struct Records {
     pub(super) folder: RunFolder,
     pub(super) metrics: MetricsLog,
+    report_is_due: Instant,
+}
+
+/// The least time between two reports.
+const REPORT_INTERVAL: Duration = Duration::from_secs(30);
+
+impl Records {
+    pub(super) fn new(folder: RunFolder, metrics: MetricsLog) -> Self {
+        Self { folder, metrics, report_is_due: Instant::now() }
+    }
+
+    pub(super) fn write_report_if_due(&mut self) {
+        if Instant::now() >= self.report_is_due {
+            self.write_report();
+        }
+    }
+
+    /// A run must not fail for its pictures.
+    pub(super) fn write_report(&mut self) {
+        let began = Instant::now();
+        if let Err(error) = HtmlReport::new(self.folder.path()).write() {
+            tracing::warn!("{error}");
+        }
+        // It reads the whole log, so a long run writes it less often, and spends under 0.5% on it.
+        self.report_is_due = Instant::now() + REPORT_INTERVAL.max(200 * began.elapsed());
+    }
 }
 
 /// The folder, which rank 0 locks, and on every rank the latest whole checkpoint in it.

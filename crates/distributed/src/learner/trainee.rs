@@ -152,7 +152,7 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         Ok(held)
     }
 
-    pub(super) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+    pub(super) fn restore_model(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let known: HashSet<_> =
             module_tensors(self.model()).into_iter().map(|it| it.name).collect();
         if let Some(extra) = checkpoint.model.names().find(|&name| !known.contains(name)) {
@@ -164,6 +164,11 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         self.model = Some(load_module(self.model.take().expect(REPLACED), |name| {
             checkpoint.model.file_of(name)?.get(name)
         })?);
+        Ok(())
+    }
+
+    pub(super) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        self.restore_model(checkpoint)?;
         let keep = |parameter: &str, rows| match &self.shares {
             Some(shares) => shares.own_rows(parameter, rows),
             None => Ok(Some(0..rows)),

@@ -1,5 +1,6 @@
 //! The training loop.
 
+mod best;
 mod saving;
 mod start;
 
@@ -52,16 +53,20 @@ where
         // A rank that could not start has left, so its error must not lead the others to save.
         self.world.agree_soon(Ok(()))?;
         let taken = unwind::catch(|| Ok(self.take_steps())).unwrap_or_else(|it| Err(it.into()));
-        let finished = taken.map_err(|failure| self.save_despite(failure))?;
+        let finished = taken.map_err(|failure| self.save_despite(failure));
+        self.records.iter_mut().for_each(Records::write_report);
+        let finished = finished?;
+        let model_step = if finished { self.take_best_weights()? } else { self.counters.step };
 
         let Counters { step, skipped, tokens, .. } = self.counters;
         self.callbacks.send(Event::Ended { step, skipped, finished })?;
         let (model, validation) = (self.trainee.model().valid(), self.last_validation);
-        Ok(Outcome { model, step, skipped, tokens, finished, validation })
+        Ok(Outcome { model, model_step, step, skipped, tokens, finished, validation })
     }
 
     /// Trains and saves, and tells whether the run has come to its end.
     fn take_steps(&mut self) -> Result<bool, Failure> {
+        self.check_best_is_kept()?;
         let (start, clock) = (self.counters, Instant::now());
         let (parameters, device) =
             (self.trainee.parameters.size(), &describe_device(&self.trainee.device));
@@ -75,7 +80,7 @@ where
         })?;
 
         let mut steps = self.loader.steps(start.cursor..self.horizon.end)?;
-        let mut finished = self.horizon.is_reached(&start);
+        let mut finished = self.horizon.is_reached(&start) || self.stops_early()?;
         // The first step pays for memory and for compiling, so the pace is measured from its end.
         let (mut first_step, mut save_is_due) = (None, false);
         while !finished && !self.is_asked_to_stop()? {
@@ -97,17 +102,20 @@ where
             self.poll_save()?;
 
             self.callbacks.agree(&self.world)?;
-            let is_due = |every| every > 0 && (finished || report.step.is_multiple_of(every));
+            let is_due = move |every| every > 0 && (finished || report.step.is_multiple_of(every));
             if self.callbacks.take(Control::Evaluate) || is_due(self.settings.eval_every) {
                 self.validate()?;
+                finished = finished || self.stops_early()?;
                 self.callbacks.agree(&self.world)?;
             }
             // Skipped steps may mean ruined weights, so a periodic save waits for a good step.
             save_is_due |= is_due(self.settings.save_every);
-            if self.callbacks.take(Control::Save) || (save_is_due && report.skipped.is_none()) {
+            let is_asked = self.callbacks.take(Control::Save) || self.must_save_as_best();
+            if is_asked || (save_is_due && report.skipped.is_none()) {
                 self.begin_save()?;
                 save_is_due = false;
             }
+            self.records.iter_mut().for_each(Records::write_report_if_due);
         }
         drop(steps);
         self.save()?;
@@ -193,9 +201,15 @@ where
     fn validate(&mut self) -> Result<(), Failure> {
         let Some(loader) = &self.validation else { return Ok(()) };
         let validate = || self.trainee.validate(self.counters.step, loader.steps(0..u64::MAX)?);
-        let report = unwind::catch(validate)
-            .map_err(|error| Failure::fit_to_save(error.context("validation")))?;
+        let report = match unwind::catch(validate).map_err(|error| error.context("validation")) {
+            // A resumed run would go on without this validation, and might decide otherwise.
+            Err(error) if self.settings.follower_of_validation().is_some() => {
+                return Err(error.into());
+            }
+            other => other.map_err(Failure::fit_to_save)?,
+        };
         self.log(&report)?;
+        self.follow(report.loss);
         Ok(self.callbacks.send(Event::Validated { report: self.last_validation.insert(report) })?)
     }
 

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use burn::module::Module;
 use emberloom_compute::Objective;
-use emberloom_core::{Collator, Dataset, Result};
+use emberloom_core::{Collator, Dataset, Error, Result};
 use emberloom_data::Loader;
 
 use super::Run;
 use crate::checkpoint::{Checkpoints, Counters};
+use crate::html::Lengths;
 use crate::learner::description::Description;
 use crate::learner::horizon::Horizon;
 use crate::learner::passes::check_sharing;
@@ -44,6 +45,9 @@ where
         } = learner;
         callbacks.takes_no_notices = !world.is_first();
         settings.check()?;
+        if let (Some(name), None) = (settings.follower_of_validation(), &validation) {
+            return Err(Error::setting(name, "set", "the learner has no validation set"));
+        }
         let loader = loader.rank(world.rank(), world.size());
         let validation = validation.map(|loader| loader.rank(world.rank(), world.size()));
         let max_length = objective.max_length(&model);
@@ -72,6 +76,7 @@ where
             validation.as_ref().map(Loader::describe),
             notes,
             fixed,
+            Lengths::of(loader.dataset()),
         );
 
         description.check_same_on_all(&settings, &world)?;
@@ -84,6 +89,11 @@ where
                 .restore(&checkpoint)
                 .map_err(|error| error.context(format_args!("cannot resume from {place}")))?;
             counters = checkpoint.record.counters;
+            // Losses on another set do not compare.
+            let has_another_set = changes.iter().any(|change| change.starts_with("validation"));
+            if has_another_set || settings.follower_of_validation().is_none() {
+                counters.best = None;
+            }
             callbacks.notify(&format!("resuming after step {}, from {place}", counters.step))?;
             changes.iter().try_for_each(|change| {
                 callbacks.notify(&format!("a setting has changed: {change}"))
@@ -95,7 +105,7 @@ where
         let horizon = Horizon::new(settings.length, &loader, &data, &counters)?;
         let records = |folder: RunFolder| {
             Checkpoints::of_run(path).sweep()?;
-            folder.metrics_after(counters.step).map(|metrics| Records { folder, metrics })
+            folder.metrics_after(counters.step).map(|metrics| Records::new(folder, metrics))
         };
         let records = folder.map(records).transpose()?;
         let (saved_step, last_validation) = (counters.step, None);
