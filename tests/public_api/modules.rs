@@ -207,7 +207,7 @@ fn only_in_tests(item: &Item) -> bool {
 
 pub(crate) fn gates(attrs: &[Attribute]) -> Vec<String> {
     let gates = attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
-    gates.map(|attr| crate::print::attribute(attr)).collect()
+    gates.map(crate::print::attribute).collect()
 }
 
 pub(crate) fn has(attrs: &[Attribute], name: &str) -> bool {
