@@ -5,7 +5,7 @@
 //!     blobs/<id>                       a file's content
 //!     refs/<revision>                  the commit that the revision last named
 //!     snapshots/<commit>/<path>        a link to the blob
-//!     .emberloom/v1/<commit>.json      the listing, so that a part is never taken for the whole
+//!     .emberloom/v1/<commit>.listing   the listing, so that a part is never taken for the whole
 //! ```
 
 use std::fs::{self, File};
@@ -16,6 +16,7 @@ use emberloom_core::{Error, Result, durable};
 
 use super::id::Kind;
 use super::listing::{Listing, RemoteFile, is_hash};
+use crate::store::sealed;
 
 pub(super) struct Cache {
     folder: PathBuf,
@@ -54,7 +55,7 @@ impl Cache {
 
     /// A damaged listing counts as none, so that it is fetched again.
     pub(super) fn listing(&self, commit: &str) -> Option<Listing> {
-        serde_json::from_slice(&fs::read(self.listing_path(commit)).ok()?).ok()
+        sealed::read(&self.listing_path(commit))
     }
 
     pub(super) fn set_listing(&self, listing: &Listing) -> Result<()> {
@@ -62,11 +63,11 @@ impl Cache {
         if self.listing(&listing.commit).is_some() {
             return Ok(());
         }
-        durable::replace(&path, serde_json::to_vec(listing).map_err(Error::other)?)
+        sealed::write(&path, listing)
     }
 
     fn listing_path(&self, commit: &str) -> PathBuf {
-        self.folder.join(".emberloom/v1").join(format!("{commit}.json"))
+        self.folder.join(".emberloom/v1").join(format!("{commit}.listing"))
     }
 
     /// Whether `huggingface_hub` noted that the commit has no file `name`.

@@ -1,4 +1,4 @@
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io, thread};
@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::format::VERSION;
+use super::sealed;
 use super::text_records::TextRecords;
 use crate::{RecordSource, TextSource, TokenStore, Tokenizer};
 
@@ -74,22 +75,15 @@ impl TokenCache {
         T: Serialize + DeserializeOwned,
     {
         let path = self.folder.join(format!("{key}.value"));
-        let stored = || {
-            let text = fs::read_to_string(&path).ok()?;
-            let (checksum, json) = text.split_once('\n')?;
-            (checksum == Fingerprint::of(json).to_string())
-                .then(|| serde_json::from_str(json).ok())?
-        };
-        if let Some(value) = stored() {
+        if let Some(value) = sealed::read(&path) {
             return Ok(value);
         }
         let _turn = self.wait_for_turn(&path)?;
-        if let Some(value) = stored() {
+        if let Some(value) = sealed::read(&path) {
             return Ok(value);
         }
         let value = make()?;
-        let json = serde_json::to_string(&value).map_err(Error::other)?;
-        durable::replace(&path, format!("{}\n{json}", Fingerprint::of(&json)))?;
+        sealed::write(&path, &value)?;
         Ok(value)
     }
 

@@ -2,6 +2,7 @@ mod builder;
 mod cache;
 mod format;
 mod mask;
+pub(crate) mod sealed;
 mod text_records;
 mod writer;
 
@@ -62,7 +63,8 @@ impl TokenStore {
         #[allow(unsafe_code)]
         let map = unsafe { Mmap::map(&file) }.map_err(failed)?;
         let summary = verify(&map).map_err(|error| error.context(path.display()))?;
-        Ok(Self { path: path.to_owned(), map: Arc::new(map), summary })
+        let store = Self { path: path.to_owned(), map: Arc::new(map), summary };
+        if store.is_consistent() { Ok(store) } else { Err(damaged().context(path.display())) }
     }
 
     /// The store's file.
@@ -89,6 +91,16 @@ impl TokenStore {
     /// does not render.
     pub fn omitted(&self) -> &Skipped {
         &self.summary.omitted
+    }
+
+    /// Whether the samples are as the summary says. A checksum does not show that the writer was right.
+    fn is_consistent(&self) -> bool {
+        let mut ends = self.sections().1.iter().map(|&end| u64::from_le_bytes(end));
+        let found = ends.try_fold((0, 0), |(start, longest): (u64, u64), end| {
+            Some((end, longest.max(end.checked_sub(start)?)))
+        });
+        matches!(self.summary.id_bytes, 1 | 2 | 4)
+            && found == Some((self.tokens(), self.longest() as u64))
     }
 
     /// The ids, the samples' ends, and what follows them, which starts with the mask.
@@ -161,5 +173,9 @@ fn verify(file: &[u8]) -> Result<Summary> {
         let summary: Summary = serde_json::from_slice(&content[start..]).ok()?;
         (summary.section_bytes()? == start.checked_sub(HEADER_BYTES)?).then_some(summary)
     };
-    summary().ok_or_else(|| Error::data("the token store is damaged or cut short; build it again"))
+    summary().ok_or_else(damaged)
+}
+
+fn damaged() -> Error {
+    Error::data("the token store is damaged or cut short; build it again")
 }
