@@ -48,12 +48,15 @@ impl ChatTemplate {
         let default = source.as_deref().unwrap_or(CHATML);
         let tool_use = tool_source.as_deref().unwrap_or(default);
         for (name, source) in [(DEFAULT, default), (TOOL_USE, tool_use)] {
-            jinja
-                .add_template_owned(name, jinja::translate(source))
-                .map_err(|error| Error::data(format!("the chat template is broken: {error}")))?;
+            compile(&mut jinja, name, source)?;
         }
         let template = Self { jinja, source, tool_source, frame: Frame::default() };
         Ok(Self { frame: template.find_frame().unwrap_or_default(), ..template })
+    }
+
+    /// Fails if `source` is not valid Jinja.
+    pub(crate) fn check(source: &str) -> Result<()> {
+        compile(&mut jinja::environment(), DEFAULT, source)
     }
 
     /// The same template with other special tokens.
@@ -102,4 +105,10 @@ impl ChatTemplate {
         let closes_every_turn = longer.split_once(mark).is_some_and(|it| it.1.starts_with(closing));
         Some(Frame { lead: lead.into(), closing: closing.into(), closes_every_turn })
     }
+}
+
+fn compile(jinja: &mut Environment<'static>, name: &'static str, source: &str) -> Result<()> {
+    jinja
+        .add_template_owned(name, jinja::translate(source))
+        .map_err(|error| Error::data(format!("the chat template is broken: {error}")))
 }

@@ -46,7 +46,11 @@ impl MockDataset {
         lengths.retain(|&length| length >= MIN_LENGTH);
         if lengths.is_empty() {
             let problem = format!("all {count} mock lengths are below {MIN_LENGTH}");
-            return Err(Error::data(format!("no row has anything to learn: {problem}")));
+            let error = Error::data(format!("no row has anything to learn: {problem}"));
+            return Err(match &config.0 {
+                Mode::File { path } => error.context(path.display()),
+                _ => error,
+            });
         }
         let mut truncated = 0;
         for length in lengths.iter_mut().filter(|length| **length > seq_length + 1) {

@@ -7,6 +7,8 @@ use std::{fs, io};
 use emberloom_core::{Error, ErrorKind, Result, durable};
 use serde_json::{Map, Value, json};
 
+use crate::chat::ChatTemplate;
+
 const TOKENIZER: &str = "tokenizer.json";
 const CONFIG: &str = "tokenizer_config.json";
 const LEGACY_TOKENS: &str = "special_tokens_map.json";
@@ -83,7 +85,13 @@ impl Config {
                 only => only.filter(|_| name == "default"),
             };
             let inline = inline.and_then(Value::as_str).map(str::to_owned);
-            Ok(read_text(&folder.join(file))?.or(inline).filter(|it| !it.trim().is_empty()))
+            let (file, source) = match read_text(&folder.join(file))? {
+                None => (CONFIG, inline),
+                own => (file, own),
+            };
+            let checked = source.as_deref().map_or(Ok(()), ChatTemplate::check);
+            checked.map_err(|error| error.context(folder.join(file).display()))?;
+            Ok(source.filter(|it| !it.trim().is_empty()))
         };
         let passed_on = PASSED_ON.into_iter().filter_map(|name| {
             let mut values = [&config, &legacy].into_iter().filter_map(|file| file.get(name));

@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
-use emberloom_core::{Error, Result};
+use emberloom_core::{Error, Result, unwind};
+use serde::de::IgnoredAny;
 use tokenizers::{
     AddedToken, Encoding, Model, ModelWrapper, OffsetType, PreTokenizedString, PreTokenizer, Token,
 };
 
 use super::{Rejection, SpecialTokens};
+
+/// A model gets a row for each id, so one wrong id could ask for more memory than there is.
+const MAX_UNUSED_IDS: usize = 1 << 20;
 
 pub(super) struct Pipeline {
     pub(super) inner: tokenizers::Tokenizer,
@@ -23,6 +27,8 @@ pub(super) struct Pipeline {
 impl Pipeline {
     /// `named` are tokens, such as the end token, that are special even if `json` does not say so.
     pub(super) fn new<'a>(json: &[u8], named: impl Iterator<Item = &'a str>) -> Result<Self> {
+        // `tokenizers` panics where the JSON of a decoder is cut or broken.
+        serde_json::from_slice::<IgnoredAny>(json).map_err(Error::data)?;
         let mut inner = tokenizers::Tokenizer::from_bytes(json).map_err(Error::data)?;
         inner.with_padding(None).with_truncation(None).map_err(Error::data)?;
         let unmarked = named.filter(|token| {
@@ -34,7 +40,7 @@ impl Pipeline {
 
         let added = inner.get_added_tokens_decoder().into_iter().map(|(_, token)| token);
         let special = SpecialTokens::new(added.filter(|it| it.special).map(|it| it.content));
-        let vocab_size = inner.get_vocab(true).into_values().max().map_or(0, |id| id as usize + 1);
+        let vocab_size = vocab_size(&inner)?;
 
         let text = Encoding::from_tokens(vec![Token::new(u32::MAX, "a".into(), (0, 1))], 0);
         let framed = inner.post_process(text, None, true).map_err(Error::data)?;
@@ -104,5 +110,23 @@ impl Pipeline {
             splitter.pre_tokenize(&mut words)?;
         }
         Ok(words)
+    }
+}
+
+/// Runs a part of `tokenizers`, which panics on some damaged files.
+pub(super) fn contained<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    unwind::catch(|| Ok(call()))
+        .unwrap_or_else(|panic| Err(Error::data(format!("the tokenizer is damaged ({panic})"))))
+}
+
+/// One more than the highest id.
+fn vocab_size(tokenizer: &tokenizers::Tokenizer) -> Result<usize> {
+    let vocabulary = tokenizer.get_vocab(true);
+    let count = vocabulary.len();
+    match vocabulary.into_iter().max_by_key(|&(_, id)| id) {
+        Some((token, id)) if id as usize >= count + MAX_UNUSED_IDS => Err(Error::data(format!(
+            "the tokenizer is damaged: {token:?} has the id {id}, but there are {count} tokens"
+        ))),
+        last => Ok(last.map_or(0, |(_, id)| id as usize + 1)),
     }
 }

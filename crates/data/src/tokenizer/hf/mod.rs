@@ -4,10 +4,10 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use emberloom_core::{Error, ErrorKind, Fingerprint, Result, TokenSample, unwind};
+use emberloom_core::{Error, ErrorKind, Fingerprint, Result, TokenSample};
 
 use super::files::{Config, read_tokenizer, tokenizer_in, write_tokenizer};
-use super::pipeline::Pipeline;
+use super::pipeline::{Pipeline, contained};
 use super::{Encoded, Rejection, Tokenizer, added, unused_marks};
 use crate::Record;
 use crate::chat::{ChatTemplate, TrainOn};
@@ -54,9 +54,7 @@ impl HfTokenizer {
 
     pub(crate) fn new(json: String, config: Config) -> Result<Self> {
         let named = config.tokens.values().map(String::as_str);
-        // `tokenizers` panics on some damaged files.
-        let pipeline =
-            unwind::catch(|| Pipeline::new(json.as_bytes(), named)).map_err(Error::data)?;
+        let pipeline = contained(|| Pipeline::new(json.as_bytes(), named))?;
         for (name, token) in
             config.tokens.iter().filter(|(name, _)| [START, END].contains(&&name[..]))
         {
@@ -191,7 +189,7 @@ impl HfTokenizer {
         let inner = &self.pipeline.inner;
         match ids.iter().find(|&&id| inner.id_to_token(id).is_none()) {
             Some(id) => Err(Error::data(format!("the vocabulary has no token with id {id}"))),
-            None => inner.decode(ids, false).map_err(Error::data),
+            None => contained(|| inner.decode(ids, false).map_err(Error::data)),
         }
     }
 
