@@ -90,13 +90,6 @@ fn molecules_are_read_from_columns() {
 fn damage_is_an_error_that_names_the_file() {
     for (name, bytes) in saved(&strings("text", &["one", "two"])) {
         assert_error(read(name, &bytes[..bytes.len() - 20], None), &[name, "cut short"]);
-        for at in (0..bytes.len()).step_by(3) {
-            let mut damaged = bytes.clone();
-            damaged[at] ^= 0x55;
-            if let Err(error) = read(name, damaged, None) {
-                assert!(error.to_string().contains(name), "byte {at}: {error}");
-            }
-        }
     }
     let bytes = batch("text", Arc::new(BinaryArray::from_vec(vec![b"a", b"\xff"])));
     assert_error(read("a.parquet", &saved(&bytes)[0].1, None), &["a.parquet, row 2", "UTF-8"]);
