@@ -40,7 +40,7 @@ pub use emberloom_compute::{
 pub use emberloom_core::{
     BatchLayout, CollateContext, Collator, Dataset, Error, ErrorKind, Fingerprint,
     FingerprintBuilder, Layout, Pack, PackingScheduler, Plan, Random, Result, Sampler, Seed,
-    Settings, Shard, Sharding, Spans, TokenBatch, TokenSample, peak_memory,
+    Settings, Shard, Sharding, Spans, TokenBatch, TokenSample, peak_memory, read_settings,
 };
 pub use emberloom_data::*;
 pub use emberloom_distributed::*;

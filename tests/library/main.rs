@@ -29,6 +29,7 @@ mod ranks;
 mod real_data;
 mod reports;
 mod resume;
+mod settings_files;
 mod smiles_files;
 mod stored_formats;
 mod support;

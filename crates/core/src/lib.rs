@@ -14,6 +14,7 @@ mod sample;
 mod sampler;
 mod seed;
 mod settings;
+mod settings_file;
 mod sharding;
 
 #[doc(hidden)]
@@ -34,4 +35,5 @@ pub use sample::TokenSample;
 pub use sampler::Sampler;
 pub use seed::{Random, Seed};
 pub use settings::Settings;
+pub use settings_file::read_settings;
 pub use sharding::{Shard, Sharding};

@@ -17,6 +17,7 @@ mod time_breakdown;
 mod world;
 
 pub use callback::{Callback, Control, Event, Progress, StopOnSignal, TensorBoard};
+pub use checkpoint::load_weights;
 pub use html::HtmlReport;
 pub use learner::{Learner, Outcome};
 pub use optimizer::{

@@ -1,6 +1,6 @@
 use emberloom_compute::{Precision, Recompute};
 use emberloom_core::{Error, Result};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Schedule;
 
@@ -23,6 +23,7 @@ pub enum RunLength {
 pub struct RunSettings {
     pub(crate) length: RunLength,
     pub(crate) schedule: Schedule,
+    #[serde(deserialize_with = "limit")]
     pub(crate) max_grad_norm: Option<f64>,
     pub(crate) precision: Precision,
     pub(crate) recompute: Recompute,
@@ -35,6 +36,11 @@ pub struct RunSettings {
     pub(crate) stop_after: Option<u64>,
     pub(crate) max_skipped_in_a_row: u64,
     pub(crate) time_breakdown: bool,
+}
+
+/// TOML has no null, so there `inf` stands for no limit.
+fn limit<'de, D: Deserializer<'de>>(value: D) -> Result<Option<f64>, D::Error> {
+    Ok(Option::deserialize(value)?.filter(|&limit| limit != f64::INFINITY))
 }
 
 /// One epoch.
@@ -72,6 +78,8 @@ impl RunSettings {
     }
 
     /// Scales the gradients down to this norm, taken over all of them together. The default is 1.
+    ///
+    /// `None` turns it off, as do `null` in JSON and `inf` in TOML.
     #[must_use]
     pub fn max_grad_norm(self, norm: impl Into<Option<f64>>) -> Self {
         Self { max_grad_norm: norm.into(), ..self }

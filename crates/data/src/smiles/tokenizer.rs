@@ -4,6 +4,7 @@ use std::path::Path;
 use emberloom_core::{Error, Fingerprint, Result};
 
 use super::{lexer, tokenizer_json};
+use crate::tokenizer::locate;
 use crate::{TextSource, TokenCache, Tokenizer};
 
 pub(crate) const PAD: &str = "<pad>";
@@ -65,6 +66,12 @@ impl SmilesTokenizer {
     /// Reads the `tokenizer.json` that [`save`](Self::save) wrote, given the file or its folder.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         tokenizer_json::read(path.as_ref()).map(Self::new)
+    }
+
+    /// Like [`load`](Self::load), but what is not on disk and has the form `owner/name` is fetched
+    /// from the Hugging Face Hub. That needs the feature `hub`.
+    pub fn from_pretrained(path_or_id: impl AsRef<Path>) -> Result<Self> {
+        Self::load(locate(path_or_id.as_ref())?)
     }
 
     /// Writes the files that Transformers' `AutoTokenizer.from_pretrained` loads into `folder`.

@@ -12,6 +12,7 @@ mod record;
 mod save;
 #[cfg(test)]
 mod tests;
+mod weights;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -25,6 +26,7 @@ pub(crate) use self::portion::{Held, Spread};
 pub(crate) use self::read::{Checkpoint, StoredTensors};
 pub(crate) use self::record::{Best, Counters, Record};
 pub(crate) use self::save::Save;
+pub use self::weights::load_weights;
 
 /// Every rank writes files in it, but only rank 0, which has the run's lock, changes its folders.
 #[derive(Clone)]

@@ -6,7 +6,7 @@ use burn::Tensor;
 use burn::module::Module;
 use burn::tensor::Device;
 use emberloom_compute::kernels::Kernels;
-use emberloom_compute::state::{load_module, module_tensors};
+use emberloom_compute::state::module_tensors;
 use emberloom_compute::{ActivationLimit, Objective, Precision};
 use emberloom_core::{Error, ErrorKind, Result, Seed};
 
@@ -153,17 +153,7 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
     }
 
     pub(super) fn restore_model(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        let known: HashSet<_> =
-            module_tensors(self.model()).into_iter().map(|it| it.name).collect();
-        if let Some(extra) = checkpoint.model.names().find(|&name| !known.contains(name)) {
-            return Err(Error::new(
-                ErrorKind::Incompatible,
-                format!("it holds {extra}, which the model lacks"),
-            ));
-        }
-        self.model = Some(load_module(self.model.take().expect(REPLACED), |name| {
-            checkpoint.model.file_of(name)?.get(name)
-        })?);
+        self.model = Some(checkpoint.weights_into(self.model.take().expect(REPLACED))?);
         Ok(())
     }
 
