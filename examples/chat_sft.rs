@@ -1,17 +1,24 @@
 //! Fine-tunes a Hugging Face model on chats, and shows its answers before and after.
 
+#[path = "common/config.rs"]
+mod config;
 #[path = "common/exit.rs"]
 mod exit;
+#[path = "common/generate.rs"]
+mod generate;
 #[path = "common/initial.rs"]
 mod initial;
-#[path = "common/training.rs"]
+#[path = "common/sampling.rs"]
+mod sampling;
+#[path = "common/training/mod.rs"]
 mod training;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
+use emberloom::burn::tensor::Device;
 use emberloom::chat::{Conversation, Message};
 use emberloom::mock::MockDataset;
 use emberloom::prelude::*;
@@ -19,9 +26,11 @@ use emberloom::{Limited, Measured, Settings, TokenSample};
 use serde::Serialize;
 
 use crate::exit::say;
-use crate::training::Defaults;
+use crate::training::{Defaults, Job};
 
-const NEW_TOKENS: usize = 96;
+type Chats = Limited<Box<dyn Dataset<Item = TokenSample>>>;
+
+const WITH_GENERATE: [&str; 5] = ["data", "column", "max_length", "new_tokens", "temperature"];
 const PROMPT_SHOWN: usize = 300;
 
 /// Fine-tunes a model on chats, for one epoch. Run the same command again to resume.
@@ -29,6 +38,7 @@ const PROMPT_SHOWN: usize = 300;
 /// Without --data it trains on chats that it makes up. A step has 2048 tokens, and the peak learning
 /// rate is 1e-4.
 #[derive(Parser, Serialize)]
+#[command(mut_args(generate::refusing_all_but(&WITH_GENERATE)))]
 struct Flags {
     /// Files of chats (OpenAI messages, ShareGPT or Alpaca), folders of them, or data sets on the Hub
     #[arg(long, value_name = "PATH", num_args = 1..)]
@@ -52,51 +62,78 @@ struct Flags {
     /// The most tokens in a chat; longer ones are truncated [default: 2048, or the model's maximum]
     #[arg(long, value_name = "N")]
     max_length: Option<usize>,
-    /// Held-out prompts to answer, before and after
-    #[arg(long, value_name = "N", default_value_t = 3)]
-    samples: usize,
+    /// Train nothing, and print the answers of this run, export or model on the Hub
+    #[arg(long, value_name = "FOLDER_OR_HUB_ID")]
+    #[serde(skip)]
+    generate: Option<PathBuf>,
+    /// Held-out prompts to answer, before and after [default: 3, or 1 answer to --prompt]
+    #[arg(long, value_name = "N")]
+    samples: Option<usize>,
+    /// A user's message to answer, in place of the held-out ones
+    #[arg(long, value_name = "TEXT")]
+    prompt: Option<String>,
+    /// The most tokens in an answer
+    #[arg(long, value_name = "N", default_value_t = 96)]
+    new_tokens: usize,
+    /// 0 always takes the likeliest token
+    #[arg(long, value_name = "X", default_value_t = 0.0, value_parser = sampling::temperature)]
+    temperature: f64,
     #[command(flatten)]
     #[serde(flatten)]
     training: training::Training,
 }
 
 fn main() -> ExitCode {
-    let flags = Flags::parse();
-    exit::run(World::join(), || fine_tune(&flags))
+    let flags: Flags = config::parse();
+    exit::run(World::join(), || {
+        let device = flags.training.open_device()?;
+        match &flags.generate {
+            Some(_) if !exit::is_first() => Ok(()),
+            Some(folder) => generate_from(&flags, &device, folder),
+            None => fine_tune(&flags, &device),
+        }
+    })
 }
 
-fn fine_tune(flags: &Flags) -> Result<()> {
-    let device = flags.training.open_device()?;
-    let mut pretrained = initial::load(&flags.init, &flags.out, &device)?.for_chat()?;
-    let max_length = initial::max_length(flags.max_length, 2048, &pretrained.model)?;
-    let chats = Limited::truncate(chats(flags, &pretrained.tokenizer, max_length)?, max_length)?;
-    say!("{}", chats.summary());
-    let held_out = chats.len().div_ceil(20).min(200).min(chats.len() - 1);
-    let Split { train, validation, .. } = Split::new(chats, held_out, flags.training.seed)?;
-    say!("{} chats to train on, and {held_out} to validate on", train.len());
-
-    let prompts =
-        if validation.is_empty() { prompts(flags, &train)? } else { prompts(flags, &validation)? };
-    let answered = exit::is_first().then(|| answer(&pretrained, &prompts, "before"));
-    World::join()?.agree(answered.transpose())?;
-
-    let defaults =
-        Defaults { schedule: Schedule::new(1e-4), tokens_per_step: 2048, ..Defaults::new(true) };
-    let (loader, settings) = (
-        flags.training.loader(train, &pretrained.model, &defaults),
-        flags.training.settings(&defaults),
-    );
-    let mut learner = Learner::new(pretrained.model, CausalLm, loader, settings)
-        .optimizer(flags.training.optimizer(&defaults))
-        .notes(Settings::new().with("chat_sft", flags))
-        .fixed(Settings::new().with("max_length", max_length))
-        .callback(Progress::new())
-        .callback(flags.training.tensorboard.then(|| TensorBoard::new(&flags.out)))
-        .callback(StopOnSignal::install()?);
-    if !validation.is_empty() {
-        learner = learner.validation(validation);
+fn generate_from(flags: &Flags, device: &Device, folder: &Path) -> Result<()> {
+    let saved = Pretrained::load(sampling::export_in(folder)?, device)?.for_chat()?;
+    let prompts = match &flags.prompt {
+        Some(message) => asking(flags, &saved, message)?,
+        None => held_out_prompts(flags, &split(flags, &saved)?)?,
+    };
+    for answer in answers(flags, &saved, &prompts)? {
+        writeln!(io::stdout(), "{answer}\n")?;
     }
-    let outcome = learner.run(&flags.out)?;
+    Ok(())
+}
+
+fn fine_tune(flags: &Flags, device: &Device) -> Result<()> {
+    let mut pretrained = initial::load(&flags.init, &flags.out, device)?.for_chat()?;
+    let chats = split(flags, &pretrained)?;
+    let prompts = match &flags.prompt {
+        Some(message) => asking(flags, &pretrained, message)?,
+        None => held_out_prompts(flags, &chats)?,
+    };
+    let shown = exit::is_first().then(|| show(flags, &pretrained, &prompts, "before"));
+    World::join()?.agree(shown.transpose())?;
+
+    let Split { train, validation, .. } = chats;
+    say!("{} chats to train on, and {} to validate on", train.len(), validation.len());
+    let job = Job {
+        fixed: Some(Settings::new().with("max_length", max_length(flags, &pretrained)?)),
+        model: pretrained.model,
+        objective: CausalLm,
+        samples: train,
+        validation: (!validation.is_empty()).then_some(validation),
+        defaults: Defaults {
+            schedule: Schedule::new(1e-4),
+            tokens_per_step: 2048,
+            ..Defaults::new(true)
+        },
+        batch_warm_up: None,
+        notes: Settings::new().with("chat_sft", flags),
+    };
+    let outcome = flags.training.run(job, &flags.out)?;
     if !exit::is_first() {
         return Ok(());
     }
@@ -104,9 +141,21 @@ fn fine_tune(flags: &Flags) -> Result<()> {
     pretrained.export(flags.out.join("model"))?;
     say!("exported the model to {}", flags.out.join("model").display());
     if outcome.finished {
-        training::show_in_report(&flags.out, &answer(&pretrained, &prompts, "after")?);
+        sampling::show_in_report(&flags.out, &show(flags, &pretrained, &prompts, "after")?);
     }
     Ok(())
+}
+
+fn max_length(flags: &Flags, pretrained: &Pretrained) -> Result<usize> {
+    initial::max_length(flags.max_length, 2048, &pretrained.model)
+}
+
+fn split(flags: &Flags, pretrained: &Pretrained) -> Result<Split<Chats>> {
+    let max_length = max_length(flags, pretrained)?;
+    let chats = Limited::truncate(chats(flags, &pretrained.tokenizer, max_length)?, max_length)?;
+    say!("{}", chats.summary());
+    let held_out = chats.len().div_ceil(20).min(200).min(chats.len() - 1);
+    Split::new(chats, held_out, flags.training.seed)
 }
 
 fn chats(
@@ -119,7 +168,7 @@ fn chats(
         return Ok(Box::new(mock.vocabulary(tokenizer.vocab_size())?));
     }
     if flags.data.is_empty() {
-        say!("no --data was given, so it learns to write small sums out in one way");
+        say!("no --data was given, so the chats are small sums, written out in one way");
         let sums = (0..400).map(|number| {
             let (a, b) = (number / 20 + 1, number % 20 + 1);
             let answer = format!("Start at {a} and go up by {b}. You land on {}.", a + b);
@@ -136,24 +185,45 @@ fn chats(
     Ok(Box::new(chats))
 }
 
+fn asking(flags: &Flags, pretrained: &Pretrained, message: &str) -> Result<Vec<Vec<u32>>> {
+    let chat = Conversation::new([Message::user(message)]);
+    Ok(vec![pretrained.tokenizer.encode_chat_prompt(&chat)?; flags.samples.unwrap_or(1)])
+}
+
 /// What comes before the first answer in the first few chats.
-fn prompts(flags: &Flags, chats: &impl Dataset<Item = TokenSample>) -> Result<Vec<Vec<u32>>> {
+fn held_out_prompts(flags: &Flags, split: &Split<Chats>) -> Result<Vec<Vec<u32>>> {
+    let chats = if split.validation.is_empty() { &split.train } else { &split.validation };
     let prompt = |chat: TokenSample| {
         let answer = (1..chat.len()).find(|&at| chat.is_trained(at)).unwrap_or(chat.len());
         chat.tokens()[..answer].to_vec()
     };
-    (0..flags.samples.min(chats.len())).map(|index| chats.get(index).map(prompt)).collect()
+    let count = flags.samples.unwrap_or(3).min(chats.len());
+    (0..count).map(|index| chats.get(index).map(prompt)).collect()
 }
 
-/// Prints the end of each prompt with its answer, and returns those texts.
-fn answer(pretrained: &Pretrained, prompts: &[Vec<u32>], when: &str) -> Result<Vec<String>> {
-    let mut texts = Vec::new();
-    let greedy = pretrained.generation().temperature(0.0).max_new_tokens(NEW_TOKENS);
-    for (prompt, ids) in prompts.iter().zip(greedy.generate(&pretrained.model, prompts)?) {
+/// The end of each prompt, with its answer.
+fn answers(flags: &Flags, pretrained: &Pretrained, prompts: &[Vec<u32>]) -> Result<Vec<String>> {
+    let generation = (pretrained.generation())
+        .temperature(flags.temperature)
+        .max_new_tokens(flags.new_tokens)
+        .seed(flags.training.seed)
+        .precision(flags.training.precision);
+    let text = |(prompt, ids): (&Vec<u32>, Vec<u32>)| {
         let prompt = pretrained.tokenizer.decode(prompt)?;
         let end = &prompt[prompt.floor_char_boundary(prompt.len().saturating_sub(PROMPT_SHOWN))..];
-        let text = texts.push_mut(format!("{end}{}", pretrained.text(&ids)?));
-        writeln!(io::stdout(), "--- {when} training\n{text}\n")?;
-    }
+        Ok(format!("{end}{}", pretrained.text(&ids)?))
+    };
+    prompts.iter().zip(generation.generate(&pretrained.model, prompts)?).map(text).collect()
+}
+
+/// Prints the [`answers`] under a heading, and returns them.
+fn show(
+    flags: &Flags,
+    model: &Pretrained,
+    prompts: &[Vec<u32>],
+    when: &str,
+) -> Result<Vec<String>> {
+    let texts = answers(flags, model, prompts)?;
+    texts.iter().try_for_each(|text| writeln!(io::stdout(), "--- {when} training\n{text}\n"))?;
     Ok(texts)
 }

@@ -1,13 +1,19 @@
 //! Trains a GPT-2 on molecules, exports it, and judges what it generates.
 
+#[path = "common/config.rs"]
+mod config;
 #[path = "common/exit.rs"]
 mod exit;
-#[path = "common/training.rs"]
+#[path = "common/generate.rs"]
+mod generate;
+#[path = "common/sampling.rs"]
+mod sampling;
+#[path = "common/training/mod.rs"]
 mod training;
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Instant;
@@ -21,7 +27,7 @@ use emberloom::{Gpt2, Outcome, Settings, Subset, TextSource, TokenSample, TokenS
 use serde::Serialize;
 
 use crate::exit::say;
-use crate::training::Defaults;
+use crate::training::{Defaults, Job};
 
 /// Trains a GPT-2 on molecules. Run the same command again to resume.
 ///
@@ -29,6 +35,7 @@ use crate::training::Defaults;
 /// up. A step has 2048 tokens. Up to a width of 128 the optimizer is Muon, at a peak rate of about
 /// 8e-3. Above, it is AdamW at 0.4 over the width.
 #[derive(Parser, Serialize)]
+#[command(mut_args(generate::refusing_all_but(&["data", "column", "temperature"])))]
 struct Flags {
     /// Files of SMILES (text, CSV, JSON, Parquet or Arrow), folders of them, or data sets on the Hub
     #[arg(long, value_name = "PATH", num_args = 1..)]
@@ -58,34 +65,57 @@ struct Flags {
     /// The number of attention heads [default: 6, or 4 if 6 does not divide the width]
     #[arg(long, value_name = "N")]
     heads: Option<usize>,
+    /// Train nothing, and print molecules from this run, export or model on the Hub. With --data,
+    /// their novelty is measured against it
+    #[arg(long, value_name = "FOLDER_OR_HUB_ID")]
+    #[serde(skip)]
+    generate: Option<PathBuf>,
     /// Molecules to generate at the end
     #[arg(long, value_name = "N", default_value_t = 1000)]
     samples: usize,
+    /// What each of them starts with
+    #[arg(long, value_name = "SMILES", conflicts_with = "mock")]
+    prompt: Option<String>,
+    /// 0 always takes the likeliest token
+    #[arg(long, value_name = "X", default_value_t = 1.0, value_parser = sampling::temperature)]
+    temperature: f64,
     #[command(flatten)]
     #[serde(flatten)]
     training: training::Training,
 }
 
 fn main() -> ExitCode {
-    let flags = Flags::parse();
+    let flags: Flags = config::parse();
     exit::run(World::join(), || {
         let device = flags.training.open_device()?;
-        match &flags.mock {
-            Some(config) => train_on_mock(&flags, &device, &config.parse()?),
-            None => train_on_molecules(&flags, &device),
+        match (&flags.generate, &flags.mock) {
+            (Some(_), _) if !exit::is_first() => Ok(()),
+            (Some(folder), _) => generate_from(&flags, &device, folder),
+            (None, Some(config)) => train_on_mock(&flags, &device, &config.parse()?),
+            (None, None) => train_on_molecules(&flags, &device),
         }
     })
 }
 
-fn train_on_molecules(flags: &Flags, device: &Device) -> Result<()> {
-    let (tokenizer, tokens) = if flags.data.is_empty() {
-        say!(
-            "no --data was given, so the molecules are generated, and are of no chemical interest"
-        );
-        tokenize(&SyntheticMolecules::new(50_000, 0))?
+fn generate_from(flags: &Flags, device: &Device, folder: &Path) -> Result<()> {
+    let export = sampling::export_in(folder)?;
+    let saved = Pretrained::load(&export, device)?;
+    let tokenizer = SmilesTokenizer::from_pretrained(&export)?;
+    let known = (!flags.data.is_empty()).then(|| molecules(flags)).transpose()?;
+    let samples = sample(flags, &saved.model, &tokenizer)?;
+    samples.iter().try_for_each(|sample| writeln!(io::stdout(), "{sample}"))?;
+    if let Some((tokenizer, known)) = known {
+        say!("{}", SampleQuality::measure(&samples, &known, &tokenizer)?);
     } else {
-        tokenize(&SmilesFiles::open(&flags.data)?.column(flags.column.as_deref()))?
-    };
+        let quality = SampleQuality::measure(&samples, &InMemory::new([]), &tokenizer)?;
+        let (validity, uniqueness) = (quality.validity(), quality.uniqueness());
+        say!("validity {validity:.3}, uniqueness {uniqueness:.3}; novelty needs --data");
+    }
+    Ok(())
+}
+
+fn train_on_molecules(flags: &Flags, device: &Device) -> Result<()> {
+    let (tokenizer, tokens) = molecules(flags)?;
     let max_length = flags.max_length.unwrap_or(tokens.longest());
     let molecules = Subset::up_to_length(tokens, max_length)?;
     if molecules.left_out() > 0 {
@@ -94,6 +124,8 @@ fn train_on_molecules(flags: &Flags, device: &Device) -> Result<()> {
             molecules.left_out()
         );
     }
+    // After training would be too late to refuse it.
+    prompt(flags, &tokenizer, max_length)?;
 
     let config = Gpt2Config::new(tokenizer.vocab_size(), max_length).special_ids(
         tokenizer.start_id(),
@@ -106,7 +138,14 @@ fn train_on_molecules(flags: &Flags, device: &Device) -> Result<()> {
     }
     tokenizer.save(flags.out.join("model"))?;
     if outcome.finished && flags.samples > 0 {
-        sample(flags, &outcome.model, &tokenizer, &trained_on)?;
+        let (samples, path) =
+            (sample(flags, &outcome.model, &tokenizer)?, flags.out.join("samples.smi"));
+        fs::write(&path, samples.join("\n") + "\n")
+            .map_err(|error| Error::io("write", &path, error))?;
+        say!("wrote {}", path.display());
+        let quality = SampleQuality::measure(&samples, &trained_on, &tokenizer)?;
+        writeln!(io::stdout(), "{quality}\n{}", samples[..samples.len().min(5)].join("\n"))?;
+        sampling::show_in_report(&flags.out, &samples[..samples.len().min(12)]);
     }
     Ok(())
 }
@@ -142,17 +181,17 @@ where
         .init(flags.training.seed, device)?;
     let defaults = Defaults { tokens_per_step: 2048, ..Defaults::new(!flags.data.is_empty()) }
         .for_new_model(&flags.training, flags.width);
-    let loader = flags.training.loader(train.clone(), &model, &defaults);
-    let mut learner = Learner::new(model, CausalLm, loader, flags.training.settings(&defaults))
-        .optimizer(flags.training.optimizer(&defaults))
-        .notes(Settings::new().with("smiles_gpt", flags))
-        .callback(Progress::new())
-        .callback(flags.training.tensorboard.then(|| TensorBoard::new(&flags.out)))
-        .callback(StopOnSignal::install()?);
-    if !validation.is_empty() {
-        learner = learner.validation(validation);
-    }
-    let outcome = learner.run(&flags.out)?;
+    let job = Job {
+        model,
+        objective: CausalLm,
+        samples: train.clone(),
+        validation: (!validation.is_empty()).then_some(validation),
+        defaults,
+        batch_warm_up: None,
+        notes: Settings::new().with("smiles_gpt", flags),
+        fixed: None,
+    };
+    let outcome = flags.training.run(job, &flags.out)?;
 
     let export = flags.out.join("model");
     if exit::is_first() {
@@ -160,6 +199,16 @@ where
     }
     say!("exported the model to {}", export.display());
     Ok((outcome, train))
+}
+
+fn molecules(flags: &Flags) -> Result<(SmilesTokenizer, TokenStore)> {
+    if flags.data.is_empty() {
+        say!(
+            "no --data was given, so the molecules are generated, and are of no chemical interest"
+        );
+        return tokenize(&SyntheticMolecules::new(50_000, 0));
+    }
+    tokenize(&SmilesFiles::open(&flags.data)?.column(flags.column.as_deref()))
 }
 
 fn tokenize(source: &impl TextSource) -> Result<(SmilesTokenizer, TokenStore)> {
@@ -182,24 +231,32 @@ fn tokenize(source: &impl TextSource) -> Result<(SmilesTokenizer, TokenStore)> {
     Ok((tokenizer, tokens))
 }
 
+/// The ids of `--prompt`, from the start token on.
+fn prompt(flags: &Flags, tokenizer: &SmilesTokenizer, max_length: usize) -> Result<Vec<u32>> {
+    let text = flags.prompt.as_deref().unwrap_or_default();
+    let mut ids = tokenizer.encode(text).map_err(|error| error.context("--prompt"))?;
+    if ids.len() > max_length {
+        let problem = format!("a molecule has at most {max_length} tokens, with its start and end");
+        return Err(Error::setting("--prompt", text, problem));
+    }
+    ids.pop();
+    Ok(ids)
+}
+
 fn sample(
     flags: &Flags,
-    model: &Gpt2,
+    model: &impl LanguageModel,
     tokenizer: &SmilesTokenizer,
-    train: &impl Dataset<Item = TokenSample>,
-) -> Result<()> {
-    let (count, seed, path) = (flags.samples, flags.training.seed, &flags.out.join("samples.smi"));
-    say!("generating {count} molecules into {}", path.display());
-    let generation =
-        Generation::new().end_id(tokenizer.end_id()).seed(seed).precision(flags.training.precision);
+) -> Result<Vec<String>> {
+    let (count, prompt) = (flags.samples, &prompt(flags, tokenizer, model.max_length())?[..]);
+    let generation = Generation::new()
+        .end_id(tokenizer.end_id())
+        .temperature(flags.temperature)
+        .seed(flags.training.seed)
+        .precision(flags.training.precision);
+    say!("generating {count} molecules");
     let start = Instant::now();
-    let generated = generation.generate(model, &vec![[tokenizer.start_id()]; count])?;
+    let generated = generation.generate(model, &vec![prompt; count])?;
     say!("generated {count} molecules in {:.3} s", start.elapsed().as_secs_f64());
-    let samples = generated.iter().map(|ids| tokenizer.decode(ids)).collect::<Result<Vec<_>>>()?;
-    fs::write(path, samples.join("\n") + "\n").map_err(|error| Error::io("write", path, error))?;
-
-    let quality = SampleQuality::measure(&samples, train, tokenizer)?;
-    writeln!(io::stdout(), "{quality}\n{}", samples[..count.min(5)].join("\n"))?;
-    training::show_in_report(&flags.out, &samples[..count.min(12)]);
-    Ok(())
+    generated.iter().map(|ids| tokenizer.decode(&[prompt, ids].concat())).collect()
 }

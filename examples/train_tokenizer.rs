@@ -1,5 +1,7 @@
 //! Trains a BPE tokenizer within a memory budget.
 
+#[path = "common/config.rs"]
+mod config;
 #[path = "common/exit.rs"]
 mod exit;
 
@@ -58,7 +60,7 @@ struct Flags {
 }
 
 fn main() -> ExitCode {
-    let flags = Flags::parse();
+    let flags: Flags = config::parse();
     exit::run(Ok(World::new(SingleProcess)), || train(&flags))
 }
 

@@ -5,6 +5,10 @@ use emberloom::{OpenDllm, UnmaskingOrder, Weighting};
 use serde::Serialize;
 
 use crate::training::Training;
+use crate::{generate, sampling};
+
+const WITH_GENERATE: [&str; 7] =
+    ["max_length", "suffix", "humaneval", "completions", "new_tokens", "algorithm", "temperature"];
 
 /// Trains a masked diffusion model on code. Run the same command again to resume.
 ///
@@ -13,6 +17,7 @@ use crate::training::Training;
 /// about 8e-3. Above, it is AdamW at 0.4 over the width. With --init, it is AdamW at 3e-4.
 /// A --recipe has its own defaults.
 #[derive(Parser, Serialize)]
+#[command(mut_args(generate::refusing_all_but(&WITH_GENERATE)))]
 pub(crate) struct Flags {
     /// Source files, folders of them, tables of text or chats, or data sets on the Hub
     #[arg(long, value_name = "PATH", num_args = 1..)]
@@ -76,14 +81,28 @@ pub(crate) struct Shape {
 }
 
 #[derive(Args, Serialize)]
-#[command(next_help_heading = "Writing code at the end")]
+#[command(next_help_heading = "Writing code")]
 pub(crate) struct Writing {
+    /// Train nothing, and write with this run, export or model on the Hub
+    #[arg(long, value_name = "FOLDER_OR_HUB_ID")]
+    #[serde(skip)]
+    pub(crate) generate: Option<PathBuf>,
     /// How many prompts to complete and print
     #[arg(long, value_name = "N", default_value_t = 3)]
     pub(crate) samples: usize,
-    /// Complete these problems into completions.jsonl, for the official harness to score
+    /// The text before the blanks, in place of the built-in prompts
+    #[arg(long, value_name = "TEXT", conflicts_with = "mock")]
+    pub(crate) prompt: Option<String>,
+    /// The text after the blanks
+    #[arg(long, value_name = "TEXT", requires = "prompt", conflicts_with = "mock")]
+    pub(crate) suffix: Option<String>,
+    /// Complete these problems, for the official harness to score
     #[arg(long, value_name = "FILE")]
     pub(crate) humaneval: Option<PathBuf>,
+    /// Where their completions go [default: completions.jsonl in the run's folder, or with --generate
+    /// in the current one]
+    #[arg(long, value_name = "FILE", requires = "humaneval", conflicts_with = "mock")]
+    pub(crate) completions: Option<PathBuf>,
     /// The blanks to fill, and at most half of the maximum length
     #[arg(long, value_name = "N", default_value_t = 128)]
     pub(crate) new_tokens: usize,
@@ -91,7 +110,7 @@ pub(crate) struct Writing {
     #[arg(long, value_name = "NAME", default_value = "p2")]
     pub(crate) algorithm: UnmaskingOrder,
     /// 0 always takes the likeliest token
-    #[arg(long, value_name = "X", default_value_t = 0.8, value_parser = temperature)]
+    #[arg(long, value_name = "X", default_value_t = 0.8, value_parser = sampling::temperature)]
     pub(crate) temperature: f64,
 }
 
@@ -116,9 +135,4 @@ impl Flags {
     pub(crate) fn default_max_length(&self) -> usize {
         if self.recipe.is_some() { OpenDllm::MAX_LENGTH } else { 1024 }
     }
-}
-
-/// It is needed only after training, which is too late to refuse it.
-fn temperature(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|it| (0.0..f64::INFINITY).contains(it)).ok_or("it must be 0 or more")
 }

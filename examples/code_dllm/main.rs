@@ -1,20 +1,25 @@
 //! Trains a masked diffusion model on code, from nothing or from a causal model.
 
+#[path = "../common/config.rs"]
+mod config;
 #[path = "../common/exit.rs"]
 mod exit;
 mod flags;
+#[path = "../common/generate.rs"]
+mod generate;
 #[path = "../common/initial.rs"]
 mod initial;
 #[path = "../common/reveal.rs"]
 mod reveal;
-#[path = "../common/training.rs"]
+#[path = "../common/sampling.rs"]
+mod sampling;
+#[path = "../common/training/mod.rs"]
 mod training;
 mod writing;
 
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
 use emberloom::bpe::{BpeKind, BpeTrainer};
 use emberloom::burn::tensor::Device;
 use emberloom::humaneval::Problem;
@@ -27,20 +32,34 @@ use emberloom::{
 
 use crate::exit::say;
 use crate::flags::{Flags, Shape};
-use crate::training::{Defaults, OptimizerKind};
+use crate::training::{Defaults, Job, OptimizerKind};
 
 type Samples = Box<dyn Dataset<Item = TokenSample>>;
 
 fn main() -> ExitCode {
-    let flags = Flags::parse();
+    let flags: Flags = config::parse();
     exit::run(World::join(), || {
         let device = flags.training.open_device()?;
+        if let Some(folder) = &flags.writing.generate {
+            return if exit::is_first() { generate_from(&flags, &device, folder) } else { Ok(()) };
+        }
         let initial = flags.init.as_ref().map(|model| load(&flags, model, &device)).transpose()?;
         match &flags.mock {
             Some(config) => train_on_mock(&flags, &device, initial, config),
             None => train_on_code(&flags, &device, initial),
         }
     })
+}
+
+fn generate_from(flags: &Flags, device: &Device, folder: &Path) -> Result<()> {
+    let problems = flags.writing.humaneval.as_ref().map(Problem::read_all).transpose()?;
+    let saved = Pretrained::load(sampling::export_in(folder)?, device)?;
+    if saved.model.prediction() == Prediction::NextToken {
+        let problem = "that is a causal model; train it with --init to make a diffusion model";
+        return Err(Error::setting("--generate", folder.display(), problem));
+    }
+    writing::print_samples(flags, &saved)?;
+    problems.map_or(Ok(()), |problems| writing::complete(flags, &saved, &problems, Path::new(".")))
 }
 
 fn train_on_code(flags: &Flags, device: &Device, initial: Option<Pretrained>) -> Result<()> {
@@ -103,8 +122,8 @@ fn train_on_code(flags: &Flags, device: &Device, initial: Option<Pretrained>) ->
     if !outcome.finished {
         return Ok(());
     }
-    writing::print_samples(flags, &pretrained)?;
-    problems.map_or(Ok(()), |problems| writing::complete(flags, &pretrained, &problems))
+    sampling::show_in_report(&flags.out, &writing::print_samples(flags, &pretrained)?);
+    problems.map_or(Ok(()), |problems| writing::complete(flags, &pretrained, &problems, &flags.out))
 }
 
 fn train_on_mock(
@@ -153,7 +172,9 @@ fn new_model(flags: &Flags, device: &Device) -> Result<HfModel> {
 }
 
 fn max_length(flags: &Flags, model: &HfModel) -> Result<usize> {
-    initial::max_length(flags.max_length, flags.default_max_length(), model)
+    let default =
+        if flags.writing.generate.is_some() { usize::MAX } else { flags.default_max_length() };
+    initial::max_length(flags.max_length, default, model)
 }
 
 fn train(
@@ -192,19 +213,17 @@ fn train(
         model.predicting(if shift { Prediction::MaskedShifted } else { Prediction::Masked });
 
     let fixed = Settings::new().with("max_length", max_length(flags, &model)?);
-    let loader = flags.training.loader(samples, &model, &defaults);
-    let loader = loader.warm_up(OpenDllm::FIRST_STEP_TOKENS, flags.batch_warmup_steps);
-    let mut learner = Learner::new(model, objective, loader, flags.training.settings(&defaults))
-        .optimizer(flags.training.optimizer(&defaults))
-        .notes(Settings::new().with("code_dllm", flags))
-        .fixed(fixed.with("pad_answers", flags.pad_answers))
-        .callback(Progress::new())
-        .callback(flags.training.tensorboard.then(|| TensorBoard::new(&flags.out)))
-        .callback(StopOnSignal::install()?);
-    if let Some(validation) = validation {
-        learner = learner.validation(validation);
-    }
-    let outcome = learner.run(&flags.out)?;
+    let job = Job {
+        model,
+        objective,
+        samples,
+        validation,
+        defaults,
+        batch_warm_up: Some((OpenDllm::FIRST_STEP_TOKENS, flags.batch_warmup_steps)),
+        notes: Settings::new().with("code_dllm", flags),
+        fixed: Some(fixed.with("pad_answers", flags.pad_answers)),
+    };
+    let outcome = flags.training.run(job, &flags.out)?;
     peak_memory().inspect(|bytes| say!("peak memory {} MB", bytes >> 20));
     Ok(outcome)
 }

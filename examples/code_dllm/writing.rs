@@ -1,12 +1,13 @@
 //! What the trained model writes.
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use emberloom::humaneval::{Problem, write_completions};
 use emberloom::prelude::*;
 
 use crate::exit::say;
-use crate::flags::Flags;
+use crate::flags::{Flags, Writing};
 use crate::reveal::Reveal;
 
 /// Each is the text before the blanks, and the text after them.
@@ -16,18 +17,28 @@ const PROMPTS: [(&str, &str); 3] = [
     ("def read_lines(path):\n", "\n    return lines\n"),
 ];
 
-pub(crate) fn print_samples(flags: &Flags, model: &Pretrained) -> Result<()> {
-    let prompts = Vec::from_iter(PROMPTS.into_iter().cycle().take(flags.writing.samples));
+/// Prints the samples, and returns them.
+pub(crate) fn print_samples(flags: &Flags, model: &Pretrained) -> Result<Vec<String>> {
+    let Writing { samples: count, prompt, suffix, .. } = &flags.writing;
+    let prompts = match prompt {
+        Some(prompt) => vec![(prompt.as_str(), suffix.as_deref().unwrap_or_default()); *count],
+        None => PROMPTS.into_iter().cycle().take(*count).collect(),
+    };
     let mut samples = Vec::new();
     for ((prefix, suffix), text) in prompts.iter().zip(fill(flags, model, &prompts)?) {
         writeln!(io::stdout(), "{}\n", samples.push_mut(format!("{prefix}{text}{suffix}")))?;
     }
-    crate::training::show_in_report(&flags.out, &samples);
-    Ok(())
+    Ok(samples)
 }
 
-pub(crate) fn complete(flags: &Flags, model: &Pretrained, problems: &[Problem]) -> Result<()> {
-    let path = flags.out.join("completions.jsonl");
+/// Writes the completions to `--completions`, or else into `folder`.
+pub(crate) fn complete(
+    flags: &Flags,
+    model: &Pretrained,
+    problems: &[Problem],
+    folder: &Path,
+) -> Result<()> {
+    let path = flags.writing.completions.clone().unwrap_or(folder.join("completions.jsonl"));
     say!("completing {} problems into {}", problems.len(), path.display());
     let prompts = problems.iter().map(|problem| (problem.prompt(), problem.suffix().unwrap_or("")));
     let texts = fill(flags, model, &Vec::from_iter(prompts))?;

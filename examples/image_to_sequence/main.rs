@@ -2,18 +2,24 @@
 //! objective that are all its own.
 
 mod batch;
+#[path = "../common/config.rs"]
+mod config;
 #[path = "../common/exit.rs"]
 mod exit;
+#[path = "../common/generate.rs"]
+mod generate;
 mod model;
 mod objective;
+mod reading;
 mod scores;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use emberloom::Seed;
+use emberloom::burn::tensor::Device;
 use emberloom::prelude::*;
+use emberloom::{Outcome, Seed, load_weights};
 
 use crate::batch::ScoreCollator;
 use crate::exit::say;
@@ -23,6 +29,7 @@ use crate::scores::Scores;
 
 /// Trains a small model to read generated images of music. Run the same command again to resume.
 #[derive(Parser)]
+#[command(mut_args(generate::refusing_all_but(&[])))]
 struct Flags {
     /// The run's folder
     #[arg(long, value_name = "DIR", default_value = "runs/image_to_sequence")]
@@ -48,14 +55,32 @@ struct Flags {
     /// The seed of the weights, the images and their order
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// Train nothing, and read images with this run's newest weights, or with this checkpoint's
+    #[arg(long, value_name = "FOLDER")]
+    generate: Option<PathBuf>,
+    /// New images to read at the end
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    samples: usize,
 }
 
 fn main() -> ExitCode {
-    let flags = Flags::parse();
-    exit::run(World::join(), || train(&flags))
+    let flags: Flags = config::parse();
+    exit::run(World::join(), || {
+        let device = flags.device.open()?;
+        let model = match &flags.generate {
+            Some(_) if !exit::is_first() => return Ok(()),
+            Some(folder) => load_weights(Reader::new(&device), folder)?,
+            None => match train(&flags, &device)? {
+                Outcome { model, finished: true, .. } if exit::is_first() => model,
+                _ => return Ok(()),
+            },
+        };
+        let unseen = Scores::new(flags.samples, Seed::new(flags.seed).derive("samples"));
+        reading::print(&model, &unseen, &device)
+    })
 }
 
-fn train(flags: &Flags) -> Result<()> {
+fn train(flags: &Flags, device: &Device) -> Result<Outcome<Reader>> {
     let length = (flags.steps.map(RunLength::Steps))
         .or(flags.minutes.map(RunLength::Minutes))
         .unwrap_or(RunLength::Epochs(flags.epochs.unwrap_or(1)));
@@ -69,10 +94,9 @@ fn train(flags: &Flags) -> Result<()> {
     let scores = Scores::new(6000, seed.derive("training"));
     say!("{} generated images to train on: half single staves, half full pages", scores.len());
     let loader = Loader::new(scores, ScoreCollator, Budget::Samples(4)).seed(seed);
-    Learner::new(Reader::new(&flags.device.open()?), Transcription, loader, settings)
+    Learner::new(Reader::new(device), Transcription, loader, settings)
         .validation(Scores::new(64, seed.derive("validation")))
         .callback(Progress::new())
         .callback(StopOnSignal::install()?)
         .run(&flags.out)
-        .map(drop)
 }

@@ -14,7 +14,9 @@ use emberloom::burn::tensor::{Bool, Device, Int, TensorData};
 use emberloom::burn::{self, Tensor};
 use emberloom::{PaddedImages, PaddedSequences, Result};
 
-use crate::scores::{MOST_NOTES, MOST_STAVES, NOTE_WIDTH, STAVE_HEIGHT, VOCABULARY, WHITE};
+use crate::scores::{
+    MOST_INPUTS, MOST_NOTES, MOST_STAVES, NOTE_WIDTH, STAVE_HEIGHT, VOCABULARY, WHITE,
+};
 
 /// The pixels in one cell of the encoder's output, down and across.
 pub(crate) const STRIDE: [usize; 2] = [STAVE_HEIGHT, NOTE_WIDTH];
@@ -50,7 +52,7 @@ impl Reader {
             rows: embedding(MOST_STAVES),
             columns: embedding(MOST_NOTES + 1),
             tokens: embedding(VOCABULARY),
-            positions: embedding(MOST_STAVES * (MOST_NOTES + 1) + 1),
+            positions: embedding(MOST_INPUTS),
             decoder: TransformerDecoderConfig::new(WIDTH, 2 * WIDTH, 4, 2)
                 .with_norm_first(true)
                 .with_dropout(0.0)

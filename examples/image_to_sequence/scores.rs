@@ -3,16 +3,18 @@
 use emberloom::{Dataset, Fingerprint, Image, Result, Seed};
 
 pub(crate) const PAD: u32 = 0;
-const START: u32 = 1;
-const END: u32 = 2;
-const BAR_LINE: u32 = 3;
-const FIRST_NOTE: u32 = 4;
+pub(crate) const START: u32 = 1;
+pub(crate) const END: u32 = 2;
+pub(crate) const BAR_LINE: u32 = 3;
+pub(crate) const FIRST_NOTE: u32 = 4;
 /// The five lines and the four spaces. Each has a quarter note and a half note.
-const PITCHES: usize = 9;
+pub(crate) const PITCHES: usize = 9;
 pub(crate) const VOCABULARY: usize = FIRST_NOTE as usize + 2 * PITCHES;
 
 pub(crate) const MOST_STAVES: usize = 4;
 pub(crate) const MOST_NOTES: usize = 6;
+/// The tokens of a full page, less the end.
+pub(crate) const MOST_INPUTS: usize = MOST_STAVES * (MOST_NOTES + 1) + 1;
 pub(crate) const STAVE_HEIGHT: usize = 32;
 pub(crate) const NOTE_WIDTH: usize = 16;
 pub(crate) const WHITE: f32 = 1.0;

@@ -15,7 +15,7 @@ const SHORT: &str = "--tokens-per-step 512 --max-length 64";
 
 /// A workspace with a folder of `code`, of which one file has about `tokens` tokens, and a small
 /// causal model in `causal`.
-fn with_code(tokens: usize) -> Workspace {
+pub(crate) fn with_code(tokens: usize) -> Workspace {
     let (workspace, mut random) = (Workspace::new(), Seed::new(0).random());
     fs::create_dir(workspace.path("code")).unwrap();
     for (number, lines) in [tokens / 4, 9, 20, 3, 0].into_iter().enumerate() {

@@ -4,9 +4,11 @@ mod best;
 mod checkpoints;
 mod code_dllm;
 mod communicator;
+mod config_flag;
 mod context_parallel;
 mod diffusion;
 mod example;
+mod generate_flag;
 mod generation;
 #[cfg(any(feature = "cuda", feature = "vulkan"))]
 mod gpu;

@@ -1,17 +1,15 @@
 //! The flags that the training examples share.
 
-use std::path::Path;
+mod defaults;
+mod job;
 
 use clap::{Args, ValueEnum};
 use emberloom::burn::tensor::Device;
-use emberloom::{
-    AdamW, Budget, Collator, CostModel, Dataset, Decay, DeviceChoice, Error, HtmlReport,
-    LanguageModel, Loader, Muon, Optimizer, PackingCollator, PaddingCollator, Precision, Recompute,
-    Result, RunLength, RunSettings, Schedule, SchedulerChoice, TokenBatch, TokenSample, World,
-};
+use emberloom::{Decay, DeviceChoice, Error, Precision, Recompute, Result, SchedulerChoice, World};
 use serde::Serialize;
 
-use crate::exit::say;
+pub(crate) use self::defaults::Defaults;
+pub(crate) use self::job::Job;
 
 #[derive(Args, Serialize)]
 #[command(next_help_heading = "Training")]
@@ -35,7 +33,7 @@ pub(crate) struct Training {
     keep_best: bool,
     /// Write TensorBoard's event files to the run's folder
     #[arg(long)]
-    pub(crate) tensorboard: bool,
+    tensorboard: bool,
     /// Real tokens in a step
     #[arg(long, value_name = "N")]
     tokens_per_step: Option<usize>,
@@ -127,54 +125,6 @@ pub(crate) enum OptimizerKind {
     Muon,
 }
 
-/// The widest new model that Muon is the default for. Its rates were tuned on such models, and its
-/// share of a step grows with the width.
-const WIDEST_FOR_MUON: usize = 128;
-
-/// What an example does where no flag says otherwise.
-pub(crate) struct Defaults {
-    pub(crate) length: RunLength,
-    pub(crate) schedule: Schedule,
-    pub(crate) tokens_per_step: usize,
-    pub(crate) micro_batch_tokens: Option<usize>,
-    pub(crate) optimizer: OptimizerKind,
-    /// Under Muon, it updates what Muon leaves.
-    pub(crate) adamw: AdamW,
-    pub(crate) muon: Muon,
-}
-
-impl Defaults {
-    /// A user's data is trained on once. Other data is only there to show something.
-    pub(crate) fn new(is_users_data: bool) -> Self {
-        let length = if is_users_data { RunLength::Epochs(1) } else { RunLength::Minutes(2.0) };
-        Self {
-            length,
-            schedule: Schedule::new(1e-3),
-            tokens_per_step: 4096,
-            micro_batch_tokens: None,
-            optimizer: OptimizerKind::Adamw,
-            adamw: AdamW::new(),
-            muon: Muon::new(),
-        }
-    }
-
-    /// With the optimizer and the schedule for a new model.
-    #[allow(dead_code, reason = "`chat_sft` makes no model")]
-    pub(crate) fn for_new_model(self, flags: &Training, width: usize) -> Self {
-        let suited =
-            if width <= WIDEST_FOR_MUON { OptimizerKind::Muon } else { OptimizerKind::Adamw };
-        let optimizer = flags.optimizer.unwrap_or(suited);
-        // The best rate falls as the width grows.
-        let rate = match optimizer {
-            OptimizerKind::Muon => (1.0 / width as f64).min(8e-3),
-            OptimizerKind::Adamw => (0.4 / width as f64).min(3e-3),
-        };
-        Self { optimizer, schedule: Schedule::new(rate).decay(Decay::Linear).floor(0.0), ..self }
-    }
-}
-
-type TokenCollator = Box<dyn Collator<TokenSample, Batch = TokenBatch>>;
-
 impl Training {
     /// Refuses what the learner would meet only after the data has been read, and opens the device.
     pub(crate) fn open_device(&self) -> Result<Device> {
@@ -199,69 +149,5 @@ impl Training {
             return Err(Error::setting("--context-parallel", size, problem));
         }
         self.device.open()
-    }
-
-    pub(crate) fn settings(&self, defaults: &Defaults) -> RunSettings {
-        let Length { steps, epochs, minutes } = self.length;
-        let length = steps
-            .map(RunLength::Steps)
-            .or(epochs.map(RunLength::Epochs))
-            .or(minutes.map(RunLength::Minutes));
-        let schedule = self.lr.into_iter().fold(defaults.schedule, Schedule::peak);
-        let schedule = self.decay.into_iter().fold(schedule, Schedule::decay);
-        let schedule = self.lr_floor.into_iter().fold(schedule, Schedule::floor);
-        RunSettings::new(length.unwrap_or(defaults.length))
-            .schedule(self.warmup_steps.into_iter().fold(schedule, Schedule::warmup_steps))
-            .precision(self.precision)
-            .recompute(self.recompute)
-            .shard_optimizer(self.shard_optimizer)
-            .eval_every(self.eval_every)
-            .save_every(self.save_every)
-            .keep_best(self.keep_best)
-            .patience(self.patience)
-            .stop_after(self.stop_after)
-            .time_breakdown(self.time_breakdown)
-    }
-
-    pub(crate) fn optimizer(&self, defaults: &Defaults) -> Box<dyn Optimizer> {
-        let (mut adamw, mut muon) = (defaults.adamw.clone(), defaults.muon.clone());
-        if let Some(decay) = self.weight_decay {
-            (adamw, muon) = (adamw.weight_decay(decay), muon.weight_decay(decay));
-        }
-        match self.optimizer.unwrap_or(defaults.optimizer) {
-            OptimizerKind::Adamw => Box::new(adamw),
-            OptimizerKind::Muon => Box::new(muon.adamw(adamw)),
-        }
-    }
-
-    pub(crate) fn loader<D: Dataset<Item = TokenSample>>(
-        &self,
-        dataset: D,
-        model: &impl LanguageModel,
-        defaults: &Defaults,
-    ) -> Loader<D, TokenCollator> {
-        let collator: TokenCollator = match self.layout {
-            Layout::Packed => Box::new(PackingCollator),
-            // Masks come from lengths, so any id will do.
-            Layout::Padded => Box::new(PaddingCollator::new(0)),
-        };
-        let tokens_per_step = self.tokens_per_step.unwrap_or(defaults.tokens_per_step);
-        let [_, width] = model.output_weight().dims();
-        Loader::new(dataset, collator, Budget::Tokens(tokens_per_step))
-            .micro_batch(
-                self.micro_batch_tokens.or(defaults.micro_batch_tokens).map(Budget::Tokens),
-            )
-            .scheduler(self.scheduler.with_cost(CostModel::transformer(width)))
-            .context_parallel(self.context_parallel)
-            .seed(self.seed)
-            .workers(self.workers)
-            .prefetch(self.prefetch)
-    }
-}
-
-/// Adds `samples` to the report of the run in `folder`. That is nothing to fail for.
-pub(crate) fn show_in_report(folder: &Path, samples: &[String]) {
-    if let Err(error) = HtmlReport::new(folder).samples(samples).write() {
-        say!("warning: {error}");
     }
 }
