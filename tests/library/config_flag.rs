@@ -28,7 +28,7 @@ fn with_file(name: &str, text: &str) -> Workspace {
 /// The flags of `smiles_gpt` that a run has recorded.
 fn recorded(workspace: &Workspace, run: &str) -> Value {
     let mut run: Value = emberloom::read_settings(workspace.path(run).join("run.json")).unwrap();
-    run["notes"]["smiles_gpt"].take()
+    run["program"]["smiles_gpt"].take()
 }
 
 #[test]
@@ -54,11 +54,11 @@ fn the_command_line_wins() {
     assert!(printed(&workspace, "smiles_gpt", "--config run.toml", 1).contains("absent.smi"));
     let flags = "--data molecules.smi --epochs 1 --stop-after 1 --lr 0.5 --tensorboard=false";
     assert_eq!(
-        resolved("a", flags, &["data", "steps", "epochs", "lr", "tensorboard", "width"]),
-        json!([["molecules.smi"], null, 1, 0.5, false, 16])
+        resolved("a", flags, &["data", "length", "lr", "tensorboard", "width"]),
+        json!([["molecules.smi"], {"steps": null, "epochs": 1, "minutes": null}, 0.5, false, 16])
     );
     let flags = r#"--mock {"mode":"distribution"} --max-length 16"#;
-    assert_eq!(resolved("b", flags, &["data", "steps"]), json!([[], 3]));
+    assert_eq!(resolved("b", flags, &["data", "layers"]), json!([[], 1]));
     let refusal = printed(&workspace, "smiles_gpt", "--config run.toml --epochs 1 --minutes 1", 2);
     assert!(refusal.contains("'--epochs <N>' cannot be used with '--minutes"), "{refusal}");
 }
