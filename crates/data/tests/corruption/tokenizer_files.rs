@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use emberloom_core::Result;
+use emberloom_core::{Result, TokenSample};
 use emberloom_data::bpe::BpeTrainer;
 use emberloom_data::chat::{Conversation, Message, ToolCall};
 use emberloom_data::smiles::SmilesTokenizer;
@@ -16,16 +16,15 @@ use crate::{byte_tokenizer, replace, trial, write};
 const TEMPLATE: &str = include_str!("../chat_support/tools.jinja");
 const TEXT: &str = "a ab  é 12";
 
-/// Damage may leave a valid tokenizer, which then may refuse a text, but must not panic.
-fn load_and_use(file: &Path) -> Result<()> {
+/// Damage may leave a tokenizer that loads and then refuses a text. By then it has no file to name.
+fn load_and_use(file: &Path) -> Result<TokenSample> {
     let tokenizer = HfTokenizer::load(file.parent().unwrap())?;
     assert!(tokenizer.vocab_size() < 1 << 24, "a model would get a row for each id");
     let call = Message::assistant("").with_tool_call(ToolCall::new("f", json!({"x": 1})));
     let turns = [Message::user("a"), call, Message::tool("b"), Message::assistant("ab")];
     let chat = Conversation::new(turns).with_tools([json!({"name": "f"})]);
-    drop(tokenizer.encode_chat(&chat));
-    drop(tokenizer.encode(TEXT).and_then(|ids| tokenizer.decode(&ids)));
-    Ok(())
+    let used = tokenizer.encode(TEXT).and_then(|ids| tokenizer.decode(&ids));
+    used.and_then(|_| tokenizer.encode_chat(&chat)).map_err(|error| error.context(file.display()))
 }
 
 /// A tokenizer with so few tokens that most damage lands on its stages.
@@ -71,12 +70,15 @@ fn a_byte_level_tokenizer() {
 #[test]
 fn the_files_beside_a_tokenizer() {
     let config = json!({"eos_token": {"content": "</s>"}, "model_max_length": 2048,
-        "chat_template": [{"name": "default", "template": "{{ messages[0].content[:20] * 2 }}"}]});
+        "chat_template": [{"name": "default", "template": "{% for m in messages %}{{ m.content[:20] }}\n{% endfor %}"}]});
     for (name, content) in [
         ("tokenizer_config.json", config.to_string()),
         ("special_tokens_map.json", json!({"eos_token": "</s>"}).to_string()),
         ("chat_template.jinja", TEMPLATE.to_owned()),
-        ("additional_chat_templates/tool_use.jinja", "{{ tools | tojson(indent=2) }}".to_owned()),
+        (
+            "additional_chat_templates/tool_use.jinja",
+            TEMPLATE.replace("tojson }}", "tojson(indent=2) }}"),
+        ),
     ] {
         let folder = TempDir::new().unwrap();
         let tokenizer = small(&folder, bpe());
@@ -104,6 +106,26 @@ fn a_cut_decoder_and_a_huge_id_are_plain_errors() {
     assert!(error.contains("tokenizer.json: expected `:` at line 1"), "{error}");
     let error = trial.refusal(|bytes| replace(bytes, r#""ab":5"#, r#""ab":4294967295"#));
     assert!(error.contains(r#""ab" has the id 4294967295, but there are 6 tokens"#), "{error}");
+}
+
+#[test]
+fn a_stage_that_panics_in_use_gives_an_error() {
+    let folder = TempDir::new().unwrap();
+    let trial = trial(small(&folder, bpe()), load_and_use);
+    // The trie of this map ends after its root.
+    let map = r#""type":"Precompiled","precompiled_charsmap":"BAAAAAAAAAA=""#;
+    for (old, new) in [(r#""stop":0"#, r#""stop":9"#), (r#""type":"Replace""#, map)] {
+        let error = trial.refusal(|bytes| replace(bytes, old, new));
+        assert!(error.contains("the tokenizer is damaged"), "{error}");
+    }
+}
+
+#[test]
+fn a_broken_frame_is_refused_before_any_training() {
+    let folder = TempDir::new().unwrap();
+    let trial = trial(small(&folder, bpe()), |file| BpeTrainer::like(file, 300));
+    let error = trial.refusal(|bytes| replace(bytes, r#"{"</s>":{"#, r#"{"<.s>":{"#));
+    assert!(error.contains("the tokenizer is damaged"), "{error}");
 }
 
 #[test]

@@ -44,7 +44,8 @@ impl Blueprint {
         let (file, json, config) = read_tokenizer(path)?;
         let blueprint = serde_json::from_str(&json).map_err(Error::data).and_then(|parsed| {
             let blueprint = Self::keep(parsed, config);
-            blueprint.without_vocabulary().map(|_| blueprint)
+            // What would fail to load must fail now, and not after the training.
+            blueprint.build(blueprint.first_tokens(0)).map(|_| blueprint)
         });
         blueprint.map_err(|error| error.context(format_args!("{} is no tokenizer", file.display())))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use emberloom_core::{Result, TokenSample};
 
-use super::{HfTokenizer, marked};
+use super::{HfTokenizer, contained, marked};
 use crate::Encoded;
 use crate::chat::{CHATML, ChatTemplate, Conversation, TrainOn, Transcript};
 
@@ -39,14 +39,16 @@ impl HfTokenizer {
     ///
     /// [`encode_record`](crate::Tokenizer::encode_record) also tells what the template left out.
     pub fn encode_chat(&self, chat: &Conversation) -> Result<TokenSample> {
-        self.chat(chat)?.into_sample()
+        contained(|| self.chat(chat))?.into_sample()
     }
 
     /// The ids of a chat followed by the start of the assistant's answer, for a model to continue.
     pub fn encode_chat_prompt(&self, chat: &Conversation) -> Result<Vec<u32>> {
         let transcript = self.transcript(chat)?;
-        let ids = self.pipeline.ids(&transcript.prompt()?, Some(transcript.mark()));
-        let ids = ids.map_err(|rejection| rejection.cause)?;
+        let ids = contained(|| {
+            let ids = self.pipeline.ids(&transcript.prompt()?, Some(transcript.mark()));
+            ids.map_err(|rejection| rejection.cause)
+        })?;
         Ok([self.chat_prefix(&ids), &ids].concat())
     }
 

@@ -181,7 +181,7 @@ impl HfTokenizer {
     /// The ids of a text for a model to continue: with the start token, if the tokenizer adds one,
     /// and without an end token.
     pub fn encode_prompt(&self, text: &str) -> Result<Vec<u32>> {
-        self.open_text(text).map_err(|rejection| rejection.cause)
+        contained(|| self.open_text(text).map_err(|rejection| rejection.cause))
     }
 
     /// The text of `ids`, with special tokens spelled out.
@@ -251,7 +251,7 @@ fn marked(cause: Error) -> Rejection {
 
 impl Tokenizer for HfTokenizer {
     fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        Ok(self.text(text)?.into_sample()?.tokens().to_vec())
+        Ok(contained(|| self.text(text))?.into_sample()?.tokens().to_vec())
     }
 
     fn vocab_size(&self) -> usize {
@@ -271,8 +271,8 @@ impl Tokenizer for HfTokenizer {
 
     fn encode_record(&self, record: &Record) -> Result<Encoded> {
         match record {
-            Record::Text(text) => self.text(text),
-            Record::Chat(chat) => self.chat(chat),
+            Record::Text(text) => contained(|| self.text(text)),
+            Record::Chat(chat) => contained(|| self.chat(chat)),
             Record::Tokens(sample) => Ok(Encoded::new(sample.clone())),
         }
     }
