@@ -1,5 +1,5 @@
 use burn::Tensor;
-use burn::module::Param;
+use burn::module::{Param, ParamId};
 use burn::tensor::{Device, TensorData};
 use emberloom_core::Seed;
 use rayon::prelude::*;
@@ -29,7 +29,7 @@ impl<'a> Init<'a> {
         Self { seed: Some(seed.derive("weights")), device }
     }
 
-    /// Draws nothing, for a model whose weights are about to be loaded.
+    /// Draws nothing and allocates nothing yet, for a model whose weights are about to be loaded.
     pub(crate) fn blank(device: &'a Device) -> Self {
         Self { seed: None, device }
     }
@@ -49,17 +49,26 @@ impl<'a> Init<'a> {
     }
 
     pub(crate) fn constant(self, len: usize, value: f32) -> Param<Tensor<1>> {
+        if self.seed.is_none() {
+            return self.placeholder([len]);
+        }
         Param::from_data(TensorData::new(vec![value; len], [len]), self.device)
     }
 
     fn normal(self, shape: [usize; 2], deviation: f64) -> Param<Tensor<2>> {
+        let Some(seed) = self.seed else { return self.placeholder(shape) };
         let mut values = vec![0.0f32; shape[0] * shape[1]];
-        if let Some(seed) = self.seed {
-            values.par_chunks_mut(shape[1]).enumerate().for_each(|(row, values)| {
-                let mut random = seed.at(row as u64).random();
-                values.fill_with(|| (random.normal() * deviation) as f32);
-            });
-        }
+        values.par_chunks_mut(shape[1]).enumerate().for_each(|(row, values)| {
+            let mut random = seed.at(row as u64).random();
+            values.fill_with(|| (random.normal() * deviation) as f32);
+        });
         Param::from_data(TensorData::new(values, shape), self.device)
+    }
+
+    fn placeholder<const D: usize>(self, shape: [usize; D]) -> Param<Tensor<D>> {
+        let zeros = move |device: &Device, is_trained| {
+            Tensor::zeros(shape, device).set_require_grad(is_trained)
+        };
+        Param::uninitialized(ParamId::new(), zeros, self.device.clone(), true, shape.into())
     }
 }

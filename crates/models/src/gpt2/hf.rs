@@ -16,9 +16,11 @@ impl Gpt2 {
     pub fn export(&self, folder: impl AsRef<Path>) -> Result<()> {
         export(self, folder.as_ref(), &ExportFormat::new())
     }
+}
 
-    /// A model without weights yet. What `fields` lacks is as in Transformers.
-    pub(crate) fn blank(fields: &Fields, device: &Device) -> Result<Self> {
+impl Gpt2Config {
+    /// What `fields` lacks is as in Transformers.
+    pub(crate) fn from_fields(fields: &Fields) -> Result<Self> {
         let tanh_gelu = ["gelu_new", "gelu_pytorch_tanh", "gelu_fast"].map(Value::from);
         fields.require("activation_function", &tanh_gelu)?;
         for (name, value) in [
@@ -32,7 +34,7 @@ impl Gpt2 {
         fields.warn_of_dropout(&["attn_pdrop", "embd_pdrop", "resid_pdrop"])?;
         let vocab_size = fields.size("vocab_size")?;
         let [start_id, end_id, pad_id] = fields.special_ids(vocab_size)?;
-        let config = Gpt2Config {
+        let config = Self {
             layers: fields.size("n_layer")?,
             width: fields.size("n_embd")?,
             heads: fields.size("n_head")?,
@@ -41,17 +43,25 @@ impl Gpt2 {
             start_id,
             end_id,
             pad_id,
-            ..Gpt2Config::new(vocab_size, fields.size("n_positions")?)
-                .prediction(fields.prediction()?)
+            ..Self::new(vocab_size, fields.size("n_positions")?).prediction(fields.prediction()?)
         };
-        config.check()?;
-        Ok(Self::new(config, Init::blank(device)))
+        config.check().map(|()| config)
     }
 }
 
 impl Stored for Gpt2 {
     const PREFIX: &str = "transformer.";
     const EMBEDDING: &str = "wte.weight";
+
+    type Config = Gpt2Config;
+
+    fn layers(config: &Gpt2Config) -> usize {
+        config.layers
+    }
+
+    fn blank(config: Gpt2Config, device: &Device) -> Self {
+        Self::new(config, Init::blank(device))
+    }
 
     fn fields(&self) -> Value {
         let config = &self.config;

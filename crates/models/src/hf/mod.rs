@@ -5,6 +5,7 @@ mod fields;
 mod import;
 mod model;
 
+use burn::tensor::Device;
 use serde_json::Value;
 
 pub(crate) use self::export::export;
@@ -23,6 +24,13 @@ pub(crate) trait Stored: LanguageModel {
     /// What Transformers puts before the name of each tensor but the head.
     const PREFIX: &str;
     const EMBEDDING: &str;
+
+    type Config;
+
+    fn layers(config: &Self::Config) -> usize;
+
+    /// A model whose parameters have shapes, but no memory until they are read.
+    fn blank(config: Self::Config, device: &Device) -> Self;
 
     /// Its `config.json`.
     fn fields(&self) -> Value;

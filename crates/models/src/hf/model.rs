@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::import::import;
 use super::{CONFIG, ExportFormat, Fields, export};
-use crate::{Gpt2, LanguageModel, Llama, Pass, Prediction, checks};
+use crate::{Gpt2, Gpt2Config, LanguageModel, Llama, LlamaConfig, Pass, Prediction, checks};
 
 /// Any model that can be loaded from Hugging Face's format, and written to it.
 #[derive(Module, Debug)]
@@ -37,12 +37,22 @@ impl HfModel {
     /// has no place for. Dropout is left out, with a warning.
     pub fn load(folder: impl AsRef<Path>, device: &Device) -> Result<Self> {
         let (folder, config) = (folder.as_ref(), folder.as_ref().join(CONFIG));
-        let blank = Self::blank(&Fields::read(&config)?, device);
-        on_model!(blank.map_err(|error| error.context(config.display()))?, blank => {
-            let (mut model, origin) = import(blank, folder).map_err(|it| it.context(folder.display()))?;
-            model.config.origin = Some(origin);
-            Ok(model.into())
-        })
+        let (fields, in_config) =
+            (Fields::read(&config)?, |it: Error| it.context(config.display()));
+        let loaded = match &*model_type(&fields).map_err(in_config)? {
+            "gpt2" => {
+                let config = Gpt2Config::from_fields(&fields).map_err(in_config)?;
+                import(config, folder, device).map(|(model, origin)| (Self::Gpt2(model), origin))
+            }
+            name => {
+                let config =
+                    LlamaConfig::from_fields(&fields, name == "qwen2").map_err(in_config)?;
+                import(config, folder, device).map(|(model, origin)| (Self::Llama(model), origin))
+            }
+        };
+        let (mut loaded, origin) = loaded.map_err(|error| error.context(folder.display()))?;
+        on_model!(&mut loaded, model => model.config.origin = Some(origin));
+        Ok(loaded)
     }
 
     /// The fields of a `generation_config.json`, if there is one, and the ids at which it and
@@ -56,18 +66,6 @@ impl HfModel {
         let fields = if path.exists() { Fields::read(path)? } else { Map::new().into() };
         let ids = [stop_ids(&fields, path)?, stop_ids(&Fields::read(config)?, config)?];
         Ok((fields.0, ids.concat()))
-    }
-
-    fn blank(fields: &Fields, device: &Device) -> Result<Self> {
-        fields.require("model_type", &["gpt2", "llama", "qwen2"].map(Value::from))?;
-        fields.require("quantization_config", &[])?;
-        // It names code that stands in for Transformers' own.
-        fields.require("auto_map", &[])?;
-        match fields.get::<String>("model_type")?.as_deref() {
-            None => Err(Error::setting("model_type", "missing", "it is needed")),
-            Some("gpt2") => Gpt2::blank(fields, device).map(Self::from),
-            Some(name) => Llama::blank(fields, name == "qwen2", device).map(Self::from),
-        }
     }
 
     /// Writes `config.json` and the weights into `folder`, for Transformers'
@@ -114,6 +112,14 @@ impl HfModel {
         });
         Ok(self)
     }
+}
+
+fn model_type(fields: &Fields) -> Result<String> {
+    fields.require("model_type", &["gpt2", "llama", "qwen2"].map(Value::from))?;
+    fields.require("quantization_config", &[])?;
+    // It names code that stands in for Transformers' own.
+    fields.require("auto_map", &[])?;
+    fields.get("model_type")?.ok_or_else(|| Error::setting("model_type", "missing", "it is needed"))
 }
 
 impl From<Gpt2> for HfModel {

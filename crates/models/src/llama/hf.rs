@@ -17,9 +17,11 @@ impl Llama {
     pub fn export(&self, folder: impl AsRef<Path>) -> Result<()> {
         export(self, folder.as_ref(), &ExportFormat::new())
     }
+}
 
-    /// A model without weights yet. What `fields` lacks is as in Transformers.
-    pub(crate) fn blank(fields: &Fields, is_qwen2: bool, device: &Device) -> Result<Self> {
+impl LlamaConfig {
+    /// What `fields` lacks is as in Transformers.
+    pub(crate) fn from_fields(fields: &Fields, is_qwen2: bool) -> Result<Self> {
         fields.require("hidden_act", &[json!("silu"), json!("swish")])?;
         fields.warn_of_dropout(&["attention_dropout"])?;
         let layers = fields.size("num_hidden_layers")?;
@@ -33,7 +35,7 @@ impl Llama {
         let (vocab_size, (rope_base, rope_scaling)) = (fields.size("vocab_size")?, rope(fields)?);
         let [start_id, end_id, pad_id] = fields.special_ids(vocab_size)?;
         let max_length = fields.get("max_position_embeddings")?;
-        let config = LlamaConfig {
+        let config = Self {
             family,
             vocab_size,
             max_length: max_length.unwrap_or(if is_qwen2 { 32_768 } else { 2048 }),
@@ -53,8 +55,7 @@ impl Llama {
             pad_id,
             origin: None,
         };
-        config.check()?;
-        Ok(Self::new(config, Init::blank(device)))
+        config.check().map(|()| config)
     }
 }
 
@@ -105,6 +106,16 @@ fn rope(fields: &Fields) -> Result<(f64, Option<RopeScaling>)> {
 impl Stored for Llama {
     const PREFIX: &str = "model.";
     const EMBEDDING: &str = "embed_tokens.weight";
+
+    type Config = LlamaConfig;
+
+    fn layers(config: &LlamaConfig) -> usize {
+        config.layers
+    }
+
+    fn blank(config: LlamaConfig, device: &Device) -> Self {
+        Self::new(config, Init::blank(device))
+    }
 
     fn fields(&self) -> Value {
         let config = &self.config;
