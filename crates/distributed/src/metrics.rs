@@ -39,23 +39,25 @@ impl MetricsLog {
     }
 }
 
-/// The length of the whole lines before the first one of a later step.
+/// The length of the whole lines before the later steps at the log's end. A later step further up
+/// is a damaged line, and must not take the good ones after it along.
 fn bytes_up_to(step: u64, mut log: impl BufRead) -> io::Result<u64> {
     #[derive(Deserialize)]
     struct Line {
         step: u64,
     }
 
-    let (mut kept, mut line) = (0, Vec::new());
+    let (mut whole, mut first_later, mut line) = (0, None, Vec::new());
     loop {
         line.clear();
         log.read_until(b'\n', &mut line)?;
-        if !line.ends_with(b"\n")
-            || serde_json::from_slice(&line).is_ok_and(|line: Line| line.step > step)
-        {
-            return Ok(kept);
+        if !line.ends_with(b"\n") {
+            return Ok(first_later.unwrap_or(whole));
         }
-        kept += line.len() as u64;
+        if let Ok(line) = serde_json::from_slice::<Line>(&line) {
+            first_later = (line.step > step).then(|| first_later.unwrap_or(whole));
+        }
+        whole += line.len() as u64;
     }
 }
 

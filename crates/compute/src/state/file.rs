@@ -93,6 +93,12 @@ impl TensorFile {
         Ok(&self.info(name)?.shape)
     }
 
+    /// Whether one tensor is of a floating-point type that can be read.
+    pub fn is_float(&self, name: &str) -> Result<bool> {
+        let stored = self.info(name)?.dtype;
+        Ok(TYPES.iter().any(|(ours, it)| *it == stored && ours.is_float()))
+    }
+
     /// A copy of one tensor.
     pub fn get(&self, name: &str) -> Result<TensorData> {
         let info = self.info(name)?;

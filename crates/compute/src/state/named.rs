@@ -1,5 +1,6 @@
 //! Takes a module's tensors out by name, and puts them back.
 
+use std::fmt::Debug;
 use std::io::Write;
 use std::ops::Range;
 
@@ -148,21 +149,32 @@ struct Loader<F> {
 impl<F: Fn(&str) -> Result<TensorData>> Loader<F> {
     fn replace<const D: usize, K: Basic>(&mut self, name: &str, old: Tensor<D, K>) -> Tensor<D, K> {
         if self.outcome.is_ok() {
-            match (self.fetch)(name) {
-                Ok(data) if data.shape()[..] == old.dims() => {
-                    return Tensor::from_data(data, (&old.device(), old.dtype()));
-                }
-                Ok(data) => {
-                    let (stored, wanted) = (&data.shape()[..], old.dims());
-                    let message =
-                        format!("{name} is stored as {stored:?}, but the model has {wanted:?}");
-                    self.outcome = Err(Error::new(ErrorKind::Incompatible, message));
-                }
+            match (self.fetch)(name).and_then(|data| fitted(name, data, &old)) {
+                Ok(new) => return new,
                 Err(error) => self.outcome = Err(error),
             }
         }
         old
     }
+}
+
+/// `data` as a tensor that can stand in for `old`.
+fn fitted<const D: usize, K: Basic>(
+    name: &str,
+    data: TensorData,
+    old: &Tensor<D, K>,
+) -> Result<Tensor<D, K>> {
+    let refuse = |stored: &dyn Debug, wanted: &dyn Debug| {
+        let message = format!("{name} is stored as {stored:?}, but the model has {wanted:?}");
+        Err(Error::new(ErrorKind::Incompatible, message))
+    };
+    if data.shape()[..] != old.dims() {
+        return refuse(&data.shape().to_vec(), &old.dims());
+    }
+    if data.dtype().is_float() != old.dtype().is_float() {
+        return refuse(&data.dtype(), &old.dtype());
+    }
+    Ok(Tensor::from_data(data, (&old.device(), old.dtype())))
 }
 
 impl<F: Fn(&str) -> Result<TensorData>> Mapper for Loader<F> {

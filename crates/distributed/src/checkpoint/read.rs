@@ -63,7 +63,15 @@ impl Checkpoint {
         if let Some(count) = manifest.tensors.filter(|&count| count != found) {
             return Err(damage(format!("counts {count} tensors, but its files hold {found}")));
         }
-        let (identity, record) = (Fingerprint::of(json), parse_json(&state_path, &state)?);
+        let (identity, record) =
+            (Fingerprint::of(json), parse_json::<Record>(&state_path, &state)?);
+        record.counters.check().map_err(|error| error.context(state_path.display()))?;
+        for name in optimizer.names() {
+            if !optimizer.file_of(name)?.is_float(name)? {
+                let problem = format!("the optimizer's {name} does not hold floats");
+                return Err(Error::data(problem).context(folder.display()));
+            }
+        }
         Ok(Self { path: folder.to_owned(), identity, record, model, optimizer })
     }
 }

@@ -1,6 +1,6 @@
 //! The content of `state.json`.
 
-use emberloom_core::Settings;
+use emberloom_core::{Error, Result, Settings};
 use serde::{Deserialize, Serialize};
 
 /// How far a run has come.
@@ -18,6 +18,31 @@ pub(crate) struct Counters {
     /// It is followed only if a setting goes by it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) best: Option<Best>,
+}
+
+impl Counters {
+    /// Refuses counts that no run can have come to, and that its arithmetic relies on.
+    pub(super) fn check(&self) -> Result<()> {
+        const MOST: (&str, u64) = ("the most that can be counted on from", 1 << 62);
+        let (step, skipped) = (("step", self.step), ("skipped", self.skipped));
+        let best = self.best.map_or([0; 2], |best| [best.step, best.validations_since]);
+        let limits = [
+            (step, MOST),
+            (("cursor", self.cursor), MOST),
+            (("tokens", self.tokens), MOST),
+            (skipped, step),
+            (("skipped_in_a_row", self.skipped_in_a_row), skipped),
+            (("best.step", best[0]), step),
+            (("best.validations_since", best[1]), step),
+        ];
+        match limits.into_iter().find(|((_, count), (_, limit))| count > limit) {
+            Some(((name, count), (other, limit))) => {
+                Err(Error::data(format!("{name} is {count}, but {other} is {limit}")))
+            }
+            None if self.seconds < 0.0 => Err(Error::data(format!("seconds is {}", self.seconds))),
+            None => Ok(()),
+        }
+    }
 }
 
 /// The lowest validation loss so far.
