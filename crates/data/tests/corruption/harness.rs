@@ -96,6 +96,19 @@ impl Trial {
         outcome.unwrap().expect_err("the damaged file was read")
     }
 
+    /// Asserts that each of these versions of the file is read, or refused by name.
+    #[track_caller]
+    #[allow(dead_code, reason = "not every binary that includes this file has such versions")]
+    pub(crate) fn run_on(&self, versions: impl IntoIterator<Item = (String, Vec<u8>)>) {
+        let valid = fs::read(&self.file).unwrap();
+        let fault = |(change, bytes): (String, Vec<u8>)| {
+            self.outcome(&bytes).err().map(|fault| format!("{change}: {fault}"))
+        };
+        let faults = Vec::from_iter(versions.into_iter().filter_map(fault).take(MAX_FAULTS_SHOWN));
+        fs::write(&self.file, valid).unwrap();
+        assert!(faults.is_empty(), "{}:\n{}", self.file.display(), faults.join("\n"));
+    }
+
     /// What the reader makes of a file of `bytes`, or else what it did wrong.
     fn outcome(&self, bytes: &[u8]) -> Result<Outcome, String> {
         fs::write(&self.file, bytes).unwrap();
