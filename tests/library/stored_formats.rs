@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use emberloom::TokenStore;
+use emberloom::burn::tensor::Device;
 use emberloom::prelude::*;
+use emberloom::{Control, Event, TokenSample, TokenStore};
 
 use crate::example::{Workspace, finish, printed};
 use crate::support::*;
@@ -65,6 +66,31 @@ fn a_version_1_checkpoint_of_a_diffusion_model_resumes() {
             "--data text.txt {sizes} {AS_SAVED} --steps 6 --lr 0.05 --samples 0 --out {out}"
         );
         assert!(!printed(&workspace, "code_dllm", &flags, 0).contains("changed"));
+        series(&workspace.path(out), "loss")
+    });
+    assert_near(&resumed, &unbroken[3..], 1e-4);
+}
+
+#[test]
+fn a_version_2_checkpoint_with_muon_and_a_best_validation_resumes() {
+    let workspace = with_checkpoint("v2/muon-best-step-00000003");
+    let [unbroken, resumed] = ["unbroken", "run"].map(|out| {
+        let rows = |ids: [u32; 4]| measured(vec![TokenSample::new(ids.into()); 2]);
+        let model = Gpt2Config::new(5, 4).layers(1).width(4).heads(1).init(0, &Device::flex());
+        let loader = Loader::new(rows([1, 2, 3, 4]), PackingCollator, Budget::Samples(2));
+        let settings = steps(30).eval_every(3).keep_best(true).patience(2);
+        let settings = settings.schedule(Schedule::new(0.05).warmup_steps(2));
+        let has_no_changes = |event: &Event<'_>| {
+            assert!(!matches!(event, Event::Notice { message, .. } if message.contains("changed")));
+            Ok(Control::Continue)
+        };
+        // The validation set contradicts the training set, so the first validation is the best.
+        let learner = Learner::new(model.unwrap(), CausalLm, loader, settings)
+            .optimizer(Muon::new())
+            .validation(rows([1, 4, 3, 2]))
+            .callback(has_no_changes);
+        let outcome = learner.run(workspace.path(out)).unwrap();
+        assert_eq!((outcome.model_step, outcome.step), (3, 9));
         series(&workspace.path(out), "loss")
     });
     assert_near(&resumed, &unbroken[3..], 1e-4);
