@@ -1,5 +1,10 @@
-//! The CPU's peak rate, which `docs/performance.md` holds the training speeds against.
+//! Prints the peak of this CPU, which the shares in docs/performance.md are taken of.
 
-fn main() {
-    println!("{:.0} GFLOP/s in f32", emberloom::kernels::measure_cpu_peak() / 1e9);
+use emberloom::{DeviceChoice, Hardware, Precision, Result};
+
+fn main() -> Result<()> {
+    let cpu = Hardware::of(&DeviceChoice::Cpu.open()?);
+    let peak = cpu.peak_flops(Precision::F32).expect("a CPU's peak is measured");
+    println!("{:.0} GFLOP/s in f32 on {cpu}", peak / 1e9);
+    Ok(())
 }

@@ -19,7 +19,8 @@ from pytorch_molecules import PAD
 from pytorch_training import padded
 from transformers import PreTrainedModel
 
-GPU_CHECK = Path(__file__).resolve().parent.parent / "examples" / "gpu_check"
+ROOT = Path(__file__).resolve().parent.parent
+GPU_CHECK = ROOT / "examples" / "gpu_check"
 
 
 def runs(samples: Iterable[list[int]], budget: int) -> Iterator[list[list[int]]]:
@@ -91,6 +92,6 @@ def workloads(size: str) -> list[Workload]:
 
 
 def peak_tflops(gpu: str | None, precision: str) -> float | None:
-    peaks = json.loads((GPU_CHECK / "peaks.json").read_text())
+    peaks = json.loads((ROOT / "crates/compute/src/hardware/gpus.json").read_text())
     column = "tf32" if precision == "f32" else "half"
-    return next((peak[column] for peak in peaks if gpu in peak["names"]), None)
+    return next((peak[column] for peak in peaks if gpu in peak["drivers"]), None)

@@ -114,7 +114,8 @@ fn fine_tune(flags: &Flags, device: &Device) -> Result<()> {
         Some(message) => asking(flags, &pretrained, message)?,
         None => held_out_prompts(flags, &chats)?,
     };
-    let shown = exit::is_first().then(|| show(flags, &pretrained, &prompts, "before"));
+    let shows = exit::is_first() && !flags.training.dry_run;
+    let shown = shows.then(|| show(flags, &pretrained, &prompts, "before"));
     World::join()?.agree(shown.transpose())?;
 
     let Split { train, validation, .. } = chats;
@@ -133,10 +134,9 @@ fn fine_tune(flags: &Flags, device: &Device) -> Result<()> {
         batch_warm_up: None,
         notes: Settings::new().with("chat_sft", flags),
     };
-    let outcome = flags.training.run(job, &flags.out)?;
-    if !exit::is_first() {
+    let Some(outcome) = flags.training.run(job, &flags.out)?.filter(|_| exit::is_first()) else {
         return Ok(());
-    }
+    };
     pretrained.model = outcome.model;
     pretrained.export(flags.out.join("model"))?;
     say!("exported the model to {}", flags.out.join("model").display());

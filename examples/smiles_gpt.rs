@@ -132,10 +132,9 @@ fn train_on_molecules(flags: &Flags, device: &Device) -> Result<()> {
         tokenizer.end_id(),
         tokenizer.pad_id(),
     );
-    let (outcome, trained_on) = train(flags, device, config, molecules)?;
-    if !exit::is_first() {
+    let Some((outcome, trained_on)) = train(flags, device, config, molecules)? else {
         return Ok(());
-    }
+    };
     tokenizer.save(flags.out.join("model"))?;
     if outcome.finished && flags.samples > 0 {
         let (samples, path) =
@@ -160,13 +159,16 @@ fn train_on_mock(flags: &Flags, device: &Device, config: &MockConfig) -> Result<
     train(flags, device, Gpt2Config::new(flags.vocab_size, max_length + 1), mock).map(drop)
 }
 
-/// Trains and exports the model. Also returns the samples that were not held out.
+/// With the samples that were not held out.
+type Trained<D> = (Outcome<Gpt2>, Subset<Arc<D>>);
+
+/// Trains and exports the model, which only rank 0 gets.
 fn train<D>(
     flags: &Flags,
     device: &Device,
     config: Gpt2Config,
     samples: D,
-) -> Result<(Outcome<Gpt2>, Subset<Arc<D>>)>
+) -> Result<Option<Trained<D>>>
 where
     D: Dataset<Item = TokenSample> + 'static,
 {
@@ -191,14 +193,13 @@ where
         notes: Settings::new().with("smiles_gpt", flags),
         fixed: None,
     };
-    let outcome = flags.training.run(job, &flags.out)?;
-
+    let Some(outcome) = flags.training.run(job, &flags.out)?.filter(|_| exit::is_first()) else {
+        return Ok(None);
+    };
     let export = flags.out.join("model");
-    if exit::is_first() {
-        outcome.model.export(&export)?;
-    }
+    outcome.model.export(&export)?;
     say!("exported the model to {}", export.display());
-    Ok((outcome, train))
+    Ok(Some((outcome, train)))
 }
 
 fn molecules(flags: &Flags) -> Result<(SmilesTokenizer, TokenStore)> {

@@ -34,8 +34,9 @@ mod pretrained;
 
 pub use burn;
 pub use emberloom_compute::{
-    Communicator, DeviceChoice, GpuProfile, GpuProfiler, KernelProfile, LossSum, Objective,
-    Precision, RankGroup, Recompute, SingleProcess, StepContext, describe_device,
+    Communicator, DeviceChoice, Footprint, GpuProfile, GpuProfiler, Hardware, KernelProfile,
+    LossSum, Objective, Precision, RankGroup, Recompute, SingleProcess, StepContext,
+    describe_device,
 };
 pub use emberloom_core::{
     BatchLayout, CollateContext, Collator, Dataset, Error, ErrorKind, Fingerprint,
@@ -53,7 +54,7 @@ pub use self::pretrained::Pretrained;
 pub mod kernels {
     pub use emberloom_compute::kernels::{
         Activation, Heads, Implementation, Kernels, KeyValueCache, Rotation, TargetWeight,
-        Visibility, measure_cpu_peak,
+        Visibility,
     };
 }
 

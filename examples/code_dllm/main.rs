@@ -27,7 +27,7 @@ use emberloom::mock::MockDataset;
 use emberloom::prelude::*;
 use emberloom::{
     EndPadded, ExportFormat, HfModel, Limited, OpenDllm, Outcome, Prediction, Settings,
-    TokenSample, find_source_code, peak_memory,
+    TokenSample, find_source_code,
 };
 
 use crate::exit::say;
@@ -112,10 +112,9 @@ fn train_on_code(flags: &Flags, device: &Device, initial: Option<Pretrained>) ->
     let samples = cut("training", kept)?;
     let validation = (!validation.is_empty()).then(|| cut("validation", validation)).transpose()?;
     let mask_id = pretrained.mask_id()?;
-    let outcome = train(flags, pretrained.model, mask_id, samples, validation)?;
-    if !exit::is_first() {
+    let Some(outcome) = train(flags, pretrained.model, mask_id, samples, validation)? else {
         return Ok(());
-    }
+    };
     pretrained.model = outcome.model;
     pretrained.export(flags.out.join("model"))?;
     say!("exported the model to {}", flags.out.join("model").display());
@@ -142,10 +141,10 @@ fn train_on_mock(
     let held_out = (mock.len() / 20).min(16);
     let Split { train: kept, validation, .. } = Split::new(mock, held_out, flags.training.seed)?;
     let validation = (held_out > 0).then(|| Box::new(validation) as Samples);
-    let model = train(flags, model, mask_id, Box::new(kept), validation)?.model;
-    if !exit::is_first() {
+    let Some(Outcome { model, .. }) = train(flags, model, mask_id, Box::new(kept), validation)?
+    else {
         return Ok(());
-    }
+    };
     let Some(mut pretrained) = initial else {
         return model.export(flags.out.join("model"), &ExportFormat::new());
     };
@@ -177,13 +176,14 @@ fn max_length(flags: &Flags, model: &HfModel) -> Result<usize> {
     initial::max_length(flags.max_length, default, model)
 }
 
+/// Only rank 0 gets the outcome.
 fn train(
     flags: &Flags,
     model: HfModel,
     mask_id: u32,
     samples: Samples,
     validation: Option<Samples>,
-) -> Result<Outcome<HfModel>> {
+) -> Result<Option<Outcome<HfModel>>> {
     let (defaults, objective) = match flags.recipe() {
         Some(recipe) => {
             let defaults = Defaults {
@@ -223,7 +223,5 @@ fn train(
         notes: Settings::new().with("code_dllm", flags),
         fixed: Some(fixed.with("pad_answers", flags.pad_answers)),
     };
-    let outcome = flags.training.run(job, &flags.out)?;
-    peak_memory().inspect(|bytes| say!("peak memory {} MB", bytes >> 20));
-    Ok(outcome)
+    Ok(flags.training.run(job, &flags.out)?.filter(|_| exit::is_first()))
 }

@@ -8,7 +8,6 @@ mod exit;
 mod flags;
 mod kernels;
 mod optimizer;
-mod peak;
 mod report;
 mod speed;
 mod workload;

@@ -7,13 +7,11 @@ use std::path::Path;
 use std::time::Instant;
 
 use emberloom::burn::tensor::Device;
-use emberloom::describe_device;
-use emberloom::{Error, KernelProfile, Precision, Recompute, Result};
+use emberloom::{Error, Hardware, KernelProfile, Precision, Recompute, Result};
 use serde::{Serialize, Serializer};
 
 use crate::checks::Checks;
 use crate::flags::Flags;
-use crate::peak;
 use crate::speed::Speed;
 
 /// The JSON has all of them.
@@ -38,10 +36,10 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn new(flags: &Flags, device: &Device, ranks: usize) -> Result<Self> {
-        let (description, precision) = (describe_device(device), flags.precision.resolve(device)?);
+        let (hardware, precision) = (Hardware::of(device), flags.precision.resolve(device)?);
         Ok(Self {
-            peak_tflops: flags.peak_tflops.or_else(|| peak::tflops(&description, precision)),
-            device: description,
+            peak_tflops: flags.peak_tflops.or_else(|| Some(hardware.peak_flops(precision)? / 1e12)),
+            device: hardware.to_string(),
             precision,
             recompute: flags.recompute,
             ranks,

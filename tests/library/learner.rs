@@ -92,7 +92,7 @@ fn the_loss_is_a_mean_over_targets_and_not_a_mean_of_means() {
         let loader =
             in_order(vec![(1.0, 4.0), (9.0, 1.0)], 2).micro_batch(Budget::Samples(micro_batch));
         assert_near(&descend(&loader, ranks, &run), &[1.0 - 0.6 * 1.3, 1.0 - 0.8 * 1.3], 1e-5);
-        let logged = ["loss", "grad_norm", "twice"].map(|key| series(run.path(), key)[0]);
+        let logged = ["loss", "grad_norm", "metrics/twice"].map(|key| series(run.path(), key)[0]);
         assert_near(&logged, &[1.3, 1.3, 2.6], 1e-6);
     }
 }
@@ -188,7 +188,7 @@ fn validation_counts_each_row_once() {
             learner.validation(InMemory::new(rows.clone())).world(world).run(&run).unwrap();
         });
         assert_near(&series(run.path(), "valid_loss"), &[2.8; 3], 1e-6);
-        assert_near(&series(run.path(), "valid_twice"), &[5.6; 3], 1e-6);
+        assert_near(&series(run.path(), "valid_metrics/twice"), &[5.6; 3], 1e-6);
         assert_eq!(series(run.path(), "valid_samples"), [5.0; 3]);
     }
 }
@@ -273,8 +273,11 @@ fn callbacks_can_validate_save_and_stop() {
         learner(in_order(vec![(1.0, 1.0)], 1), steps(9)).validation(InMemory::new([(1.0, 1.0)]));
     assert!(!learner.callback(callback).run(&run).unwrap().finished);
     // The first checkpoint is whole after the third step or the fourth.
-    log.remove(if log[5] == "Saved" { 5 } else { 6 });
-    assert_eq!(log.join(" "), "Started Stepped Validated Stepped Stepped Stepped Saved Ended");
+    log.remove(if log[6] == "Saved" { 6 } else { 7 });
+    assert_eq!(
+        log.join(" "),
+        "Planned Started Stepped Validated Stepped Stepped Stepped Saved Ended"
+    );
     assert_eq!(saved_steps(run.path()), [2, 4]);
 }
 

@@ -6,6 +6,7 @@ mod code_dllm;
 mod communicator;
 mod config_flag;
 mod context_parallel;
+mod diagnosis;
 mod diffusion;
 mod example;
 mod generate_flag;
@@ -26,6 +27,7 @@ mod muon;
 #[cfg(feature = "nccl")]
 mod nccl;
 mod parity;
+mod plan;
 mod precision;
 mod ranks;
 mod real_data;

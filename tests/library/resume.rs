@@ -158,5 +158,5 @@ fn two_runs_cannot_share_a_folder() {
         Ok(Control::Continue)
     };
     learner(Budget::Samples(2), steps(1)).callback(intrude).run(&run).unwrap();
-    assert_eq!(refusals, [ErrorKind::Locked; 5]);
+    assert_eq!(refusals, [ErrorKind::Locked; 6]);
 }

@@ -117,17 +117,18 @@ pub(crate) fn steps(count: u64) -> RunSettings {
 pub(crate) fn metrics(run: &Path) -> Vec<Value> {
     let parse = |line| {
         let mut line: Value = serde_json::from_str(line).unwrap();
-        line.as_object_mut()
-            .unwrap()
-            .retain(|key, _| !key.ends_with("seconds") && key != "time_breakdown");
+        line.as_object_mut().unwrap().retain(|key, _| {
+            !key.ends_with("seconds")
+                && !["share_of_peak", "slowest_rank", "time_breakdown"].contains(&&**key)
+        });
         line
     };
     fs::read_to_string(run.join("metrics.jsonl")).unwrap().lines().map(parse).collect()
 }
 
-/// One metric, from the lines that have it.
+/// One metric, such as `loss` or `metrics/accuracy`, from the lines that have it.
 pub(crate) fn series(run: &Path, key: &str) -> Vec<f64> {
-    metrics(run).iter().filter_map(|line| line[key].as_f64()).collect()
+    metrics(run).iter().filter_map(|line| line.pointer(&format!("/{key}"))?.as_f64()).collect()
 }
 
 /// A run's checkpoints, oldest first.

@@ -101,7 +101,7 @@ impl StepContext {
     /// Whether a model should pass its blocks through [`recomputed`](Self::recomputed), if it would
     /// otherwise keep `activation_bytes` for the backward pass. It is false in validation.
     pub fn recomputes(&self, activation_bytes: usize) -> bool {
-        self.is_training() && self.recompute.applies_to(activation_bytes, self.activation_limit)
+        self.is_training() && self.activation_limit.recomputes(self.recompute, activation_bytes)
     }
 
     /// `forward(module, input)`, of which only the input and the output are kept.

@@ -5,7 +5,7 @@ use burn::Tensor;
 use burn::backend::DispatchDevice;
 use burn::tensor::kind::Basic;
 use burn::tensor::{DType, Device, TensorData, Transaction};
-use emberloom_core::{Error, ErrorKind, Result, unwind};
+use emberloom_core::{Error, ErrorKind, Result, machine_memory, unwind};
 use serde::{Deserialize, Serialize};
 
 use crate::out_of_memory::{EXHAUSTED, is_out_of_memory};
@@ -142,9 +142,11 @@ pub(crate) fn gpu_client(device: &Device) -> Option<cubecl::client::Client> {
     }
 }
 
-/// A GPU's bytes of memory, if its driver tells.
-#[cfg_attr(not(feature = "gpu"), expect(unused_variables))]
-pub(crate) fn gpu_memory(device: &Device) -> Option<u64> {
+/// A GPU's bytes of memory, or a CPU's machine's, if the system tells.
+pub fn device_memory(device: &Device) -> Option<u64> {
+    if is_cpu(device) {
+        return machine_memory();
+    }
     cfg_select! {
         feature = "gpu" => { gpu_client(device)?.properties().memory.max_memory() }
         _ => { None }

@@ -5,8 +5,10 @@
 mod communicator;
 mod context;
 mod device;
+mod footprint;
 mod graph;
 mod group;
+mod hardware;
 pub mod kernels;
 mod objective;
 mod out_of_memory;
@@ -22,10 +24,14 @@ pub use communicator::{Communicator, SingleProcess};
 pub use context::StepContext;
 pub use device::{DeviceChoice, describe_device};
 #[doc(hidden)]
-pub use device::{read_all_floats, read_floats};
+pub use device::{device_memory, read_all_floats, read_floats};
+pub use footprint::Footprint;
+#[doc(hidden)]
+pub use footprint::PassSize;
 #[doc(hidden)]
 pub use graph::GradientSums;
 pub use group::RankGroup;
+pub use hardware::Hardware;
 pub use objective::{LossSum, Objective};
 #[doc(hidden)]
 pub use out_of_memory::explain_out_of_memory;

@@ -1,7 +1,7 @@
 use burn::Tensor;
 use emberloom_core::{Result, Settings};
 
-use crate::{StepContext, widened};
+use crate::{Footprint, StepContext, widened};
 
 /// What a model is trained to do.
 pub trait Objective<Model> {
@@ -26,6 +26,12 @@ pub trait Objective<Model> {
     /// [`group`](StepContext::group) shares. If not, context parallelism is refused.
     fn can_share_samples(&self) -> bool {
         false
+    }
+
+    /// What a token costs, for the run's plan and its share of the device's peak.
+    fn footprint(&self, model: &Model) -> Option<Footprint> {
+        let _ = model;
+        None
     }
 
     /// Whatever shapes the loss and cannot be told from the weights, such as the number of heads.
@@ -57,7 +63,7 @@ impl LossSum {
 
     /// Adds the sum of `values`, such as 1 for each right answer, as a metric.
     ///
-    /// It is logged under `name`, divided by the same weight as the loss.
+    /// It is logged under `name` in `metrics`, divided by the same weight as the loss.
     #[must_use]
     pub fn with_metric<const D: usize>(mut self, name: &str, values: Tensor<D>) -> Self {
         self.metrics.push((name.to_owned(), widened(values.without_autodiff()).sum()));

@@ -18,6 +18,14 @@ pub trait Collator<Item>: Send + Sync {
         None
     }
 
+    /// The length that it pads items to, if it pads, in a batch whose longest item has `longest` tokens.
+    ///
+    /// A run's plan counts the padding with it.
+    fn padded_length(&self, longest: usize) -> Option<usize> {
+        let _ = longest;
+        None
+    }
+
     /// Whether ranks can share its batches. If not, context parallelism is refused before the first step.
     fn can_share_samples(&self) -> bool {
         true
@@ -42,6 +50,10 @@ macro_rules! forward_collator {
 
             fn length(&self, item: &Item) -> Option<usize> {
                 (**self).length(item)
+            }
+
+            fn padded_length(&self, longest: usize) -> Option<usize> {
+                (**self).padded_length(longest)
             }
 
             fn can_share_samples(&self) -> bool {

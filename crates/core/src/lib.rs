@@ -30,6 +30,8 @@ pub use dataset::Dataset;
 pub use error::{Error, ErrorKind, Result};
 pub use fingerprint::{Fingerprint, FingerprintBuilder};
 pub use memory::peak_memory;
+#[doc(hidden)]
+pub use memory::{held_memory, machine_memory, mapped_memory, memory_owner};
 pub use plan::{Layout, Pack, PackingScheduler, Plan};
 pub use sample::TokenSample;
 pub use sampler::Sampler;

@@ -26,9 +26,9 @@ mod tokenizer;
 pub use adapter::*;
 pub use collator::*;
 pub use found_code::{FoundCode, find_source_code};
-#[doc(hidden)]
-pub use loader::LoaderDescription;
 pub use loader::{Budget, LoadedStep, Loader, MicroBatch, Steps};
+#[doc(hidden)]
+pub use loader::{LengthSummary, LoaderDescription, StepSurvey};
 #[doc(hidden)]
 pub use model_folder::locate_model;
 pub use record::{Record, RecordSource};

@@ -5,10 +5,12 @@
 mod balance;
 mod callback;
 mod checkpoint;
+mod diagnosis;
 mod html;
 mod learner;
 mod metrics;
 mod optimizer;
+mod plan;
 mod report;
 mod run_folder;
 mod schedule;
@@ -18,11 +20,13 @@ mod world;
 
 pub use callback::{Callback, Control, Event, Progress, StopOnSignal, TensorBoard};
 pub use checkpoint::load_weights;
+pub use diagnosis::Bottleneck;
 pub use html::HtmlReport;
 pub use learner::{Learner, Outcome};
 pub use optimizer::{
     AdamW, Muon, Optimizer, Parameter, ParameterGroup, ParameterState, UpdateContext,
 };
+pub use plan::{MemoryPlan, RunPlan};
 pub use report::{SkipReason, StepReport, ValidationReport};
 pub use schedule::{Decay, Schedule};
 pub use settings::{RunLength, RunSettings};

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::TimeBreakdown;
 
@@ -25,6 +25,16 @@ pub struct StepReport {
     pub seconds: f64,
     /// The time spent waiting for data.
     pub data_wait_seconds: f64,
+    /// The model's operations in this step, over those that the devices could have done in its time.
+    /// It takes lengths, the objective's [`Footprint`](emberloom_compute::Footprint) and a known peak.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share_of_peak: Option<f64>,
+    /// Of several ranks, the one whose forward and backward passes took the longest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slowest_rank: Option<usize>,
+    /// How much longer they took there than on average.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank_wait_seconds: Option<f64>,
     /// Where this rank's time went, if [that is asked for](crate::RunSettings::time_breakdown).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_breakdown: Option<TimeBreakdown>,
@@ -32,23 +42,9 @@ pub struct StepReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skipped: Option<SkipReason>,
     /// The objective's own metrics, each divided by the loss's weight.
-    #[serde(flatten)]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub metrics: BTreeMap<String, f64>,
 }
-
-/// The keys of a step's line, which an objective's metrics cannot take.
-pub(crate) const RESERVED: [&str; 10] = [
-    "step",
-    "loss",
-    "grad_norm",
-    "lr",
-    "tokens",
-    "samples",
-    "seconds",
-    "data_wait_seconds",
-    "time_breakdown",
-    "skipped",
-];
 
 /// Why a step made no update.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -86,13 +82,6 @@ pub struct ValidationReport {
     #[serde(rename = "valid_samples")]
     pub samples: u64,
     /// The objective's own metrics, each divided by the loss's weight.
-    #[serde(flatten, serialize_with = "with_prefix")]
+    #[serde(rename = "valid_metrics", skip_serializing_if = "BTreeMap::is_empty")]
     pub metrics: BTreeMap<String, f64>,
-}
-
-fn with_prefix<S: Serializer>(
-    metrics: &BTreeMap<String, f64>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(metrics.iter().map(|(name, value)| (format!("valid_{name}"), value)))
 }

@@ -28,6 +28,8 @@ pub struct RunSettings {
     pub(crate) precision: Precision,
     pub(crate) recompute: Recompute,
     pub(crate) shard_optimizer: bool,
+    pub(crate) auto_micro_batch: bool,
+    pub(crate) memory_limit: Option<u64>,
     pub(crate) eval_every: u64,
     pub(crate) save_every: u64,
     pub(crate) keep_checkpoints: usize,
@@ -60,6 +62,8 @@ impl RunSettings {
             precision: Precision::Auto,
             recompute: Recompute::Auto,
             shard_optimizer: false,
+            auto_micro_batch: false,
+            memory_limit: None,
             eval_every: 500,
             save_every: 500,
             keep_checkpoints: 2,
@@ -101,6 +105,23 @@ impl RunSettings {
     #[must_use]
     pub fn shard_optimizer(self, shard_optimizer: bool) -> Self {
         Self { shard_optimizer, ..self }
+    }
+
+    /// Lowers the loader's micro-batch size until the run is expected to take at most four fifths of
+    /// the memory, without recomputation if that can be. The steps stay the same.
+    ///
+    /// It needs the dataset's lengths and the objective's [`Footprint`](emberloom_compute::Footprint).
+    #[must_use]
+    pub fn auto_micro_batch(self, auto_micro_batch: bool) -> Self {
+        Self { auto_micro_batch, ..self }
+    }
+
+    /// Sets the bytes that a rank may plan with. A run that is expected to need more is refused.
+    ///
+    /// The default is a GPU's memory, or the rank's share of its machine's.
+    #[must_use]
+    pub fn memory_limit(self, bytes: impl Into<Option<u64>>) -> Self {
+        Self { memory_limit: bytes.into(), ..self }
     }
 
     /// Validates every so many steps and after the last, or never if 0. The default is 500.
@@ -172,6 +193,7 @@ impl RunSettings {
         if let (Some(name), 0) = (self.follower_of_validation(), self.eval_every) {
             return Err(Error::setting("eval_every", 0, format!("{name} needs validations")));
         }
+        at_least("memory_limit", self.memory_limit.unwrap_or(1), 1)?;
         at_least("patience", self.patience.unwrap_or(1), 1)?;
         at_least("the step to stop after", self.stop_after.unwrap_or(1), 1)?;
         at_least("max_skipped_in_a_row", self.max_skipped_in_a_row, 1)

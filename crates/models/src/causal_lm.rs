@@ -1,5 +1,5 @@
 use burn::Tensor;
-use emberloom_compute::{LossSum, Objective, StepContext};
+use emberloom_compute::{Footprint, LossSum, Objective, StepContext};
 use emberloom_core::{Error, Result, Settings, TokenBatch};
 
 use crate::{LanguageModel, Pass, Prediction};
@@ -32,6 +32,10 @@ impl<M: LanguageModel> Objective<M> for CausalLm {
 
     fn can_share_samples(&self) -> bool {
         true
+    }
+
+    fn footprint(&self, model: &M) -> Option<Footprint> {
+        model.footprint()
     }
 
     fn settings(&self, model: &M) -> Settings {

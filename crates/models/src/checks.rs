@@ -1,5 +1,7 @@
 //! What the shape of any model must satisfy.
 
+use burn::tensor::Device;
+use emberloom_compute::device_memory;
 use emberloom_core::{Error, Result};
 
 /// Weights, gradients and two moments of this many would take 256 GiB, so it can only be a slip.
@@ -39,6 +41,22 @@ pub(crate) fn parameters(count: f64) -> Result<()> {
     }
     let problem = "that is too many to hold; lower the width, the layers or the maximum length";
     Err(Error::setting("the number of parameters", format!("{count:.1e}"), problem))
+}
+
+/// The system would kill the process before a run could be planned and refused.
+pub(crate) fn room_for(parameters: f64, device: &Device) -> Result<()> {
+    let gibibytes = |bytes: f64| bytes / f64::from(1 << 30);
+    let weights = gibibytes(size_of::<f32>() as f64 * parameters);
+    match device_memory(device).map(|bytes| gibibytes(bytes as f64)) {
+        Some(memory) if weights > memory => Err(Error::setting(
+            "the number of parameters",
+            format!("{parameters:.1e}"),
+            format!(
+                "they take {weights:.1} GiB, and the device has {memory:.1}; lower the width or the layers"
+            ),
+        )),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn special_ids(ids: [Option<u32>; 3], vocab_size: usize) -> Result<()> {

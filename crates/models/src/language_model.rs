@@ -1,7 +1,7 @@
 use burn::Tensor;
 use burn::module::Module;
 use emberloom_compute::kernels::Kernels;
-use emberloom_compute::widened;
+use emberloom_compute::{Footprint, widened};
 use emberloom_core::{Result, Settings, TokenBatch};
 
 use crate::{Pass, Prediction};
@@ -32,6 +32,11 @@ pub trait LanguageModel: Module {
     /// What shapes the model. A run refuses to resume if it differs.
     fn settings(&self) -> Settings {
         Settings::new()
+    }
+
+    /// What a token costs. It also tells [`Pass::blocks`] when to recompute.
+    fn footprint(&self) -> Option<Footprint> {
+        None
     }
 
     /// Whether its last block leaves out the rows that an objective has said it will not read.

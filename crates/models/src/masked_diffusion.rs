@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use burn::Tensor;
 use emberloom_compute::kernels::TargetWeight;
-use emberloom_compute::{LossSum, Objective, StepContext};
+use emberloom_compute::{Footprint, LossSum, Objective, StepContext};
 use emberloom_core::{Error, Result, Seed, Settings, TokenBatch, choose};
 use serde::{Deserialize, Serialize};
 
@@ -140,6 +140,12 @@ impl<M: LanguageModel> Objective<M> for MaskedDiffusion {
 
     fn can_share_samples(&self) -> bool {
         true
+    }
+
+    fn footprint(&self, model: &M) -> Option<Footprint> {
+        // The ELBO also counts the tokens that stay unmasked, which are half of all on average.
+        let scored = if self.weighting == Weighting::Elbo { 0.5 } else { 1.0 };
+        Some(model.footprint()?.scored(scored))
     }
 
     fn settings(&self, model: &M) -> Settings {

@@ -3,15 +3,12 @@ use std::sync::Arc;
 
 use burn::Tensor;
 use burn::module::Module;
-use emberloom_compute::StepContext;
-use emberloom_compute::kernels::{Heads, Kernels, KeyValueCache, Visibility};
+use emberloom_compute::kernels::{Activation, Heads, Kernels, KeyValueCache, Visibility};
+use emberloom_compute::{Footprint, PassSize, StepContext};
 use emberloom_core::{BatchLayout, Error, Result, TokenBatch};
 
 use crate::LanguageModel;
 use crate::share::Share;
-
-/// A block keeps about so many times the size of its input for the backward pass.
-const ACTIVATIONS_PER_INPUT: usize = 24;
 
 /// The tokens of one forward pass, and how they attend to each other.
 ///
@@ -24,6 +21,7 @@ pub struct Pass<'a> {
     positions: &'a [u32],
     context: Context<'a>,
     step: Option<&'a StepContext>,
+    footprint: Option<Footprint>,
     share: Option<Arc<Share>>,
     /// The rows that the last block gives, if not all.
     read: Option<Arc<[usize]>>,
@@ -80,7 +78,8 @@ impl<'a> Pass<'a> {
         batch: &'a TokenBatch,
     ) -> Result<Self> {
         let share = step.group().map(|group| Share::new(group, batch)).transpose()?.map(Arc::new);
-        Ok(Self { step: Some(step), share, ..Self::new(model, step.kernels(), batch)? })
+        let footprint = model.footprint();
+        Ok(Self { step: Some(step), footprint, share, ..Self::new(model, step.kernels(), batch)? })
     }
 
     /// Has the last block of `model` leave out the rows without a target, where that saves time.
@@ -109,6 +108,7 @@ impl<'a> Pass<'a> {
             positions,
             context,
             step: None,
+            footprint: None,
             share: None,
             read: None,
             is_in_last_block: false,
@@ -197,14 +197,19 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn activations_per_input(&self) -> usize {
-        match self.context {
-            // The reference keeps some four tensors of scores, for heads of about 64 columns.
+    /// The bytes that so many `layers` would keep for the backward pass.
+    fn kept_by(&self, layers: usize, hidden: &Tensor<2>) -> usize {
+        let [rows, width] = hidden.dims();
+        // Few models have a wider MLP than this.
+        let guess = || Footprint::transformer(layers, width, 0).mlp(6 * width, Activation::SwiGlu);
+        let padded_length = match self.context {
             Context::Samples(batch, _) if batch.spans().layout() == BatchLayout::Padded => {
-                ACTIVATIONS_PER_INPUT + batch.spans().longest() / 16
+                rows.checked_div(batch.spans().ranges().len())
             }
-            _ => ACTIVATIONS_PER_INPUT,
-        }
+            _ => None,
+        };
+        PassSize::on(&hidden.device(), self.kernels.precision(), rows, padded_length)
+            .kept(&self.footprint.clone().unwrap_or_else(guess))
     }
 
     /// Takes `hidden`, which is `[rows, width]`, through each of `blocks` with `forward`.
@@ -216,9 +221,7 @@ impl<'a> Pass<'a> {
         hidden: Tensor<2>,
         forward: impl Fn(&B, &mut Pass<'_>, Tensor<2>) -> Result<Tensor<2>> + Clone + Send + 'static,
     ) -> Result<Tensor<2>> {
-        let input_bytes = hidden.shape().num_elements() * hidden.dtype().size();
-        let bytes = self.activations_per_input().saturating_mul(input_bytes * blocks.len());
-        let step = self.step.filter(|it| it.recomputes(bytes));
+        let step = self.step.filter(|it| it.recomputes(self.kept_by(blocks.len(), &hidden)));
         let mut blocks = blocks.iter().zip((1..=blocks.len()).rev().map(|left| left == 1));
         let (Some(step), &Context::Samples(batch, visibility)) = (step, &self.context) else {
             return blocks.try_fold(hidden, |hidden, (block, is_last)| {

@@ -5,10 +5,11 @@ use std::path::Path;
 use emberloom::prelude::*;
 use emberloom::{
     Collator, CostModel, Objective, Optimizer, Outcome, PaddingCollator, Settings, TokenBatch,
-    TokenSample,
+    TokenSample, peak_memory,
 };
 
-use super::{Defaults, Layout, Length, OptimizerKind, Training};
+use super::{Defaults, Layout, Length, MicroBatch, OptimizerKind, Training};
+use crate::exit::say;
 
 /// The parts of a run that are an example's own.
 pub(crate) struct Job<M, O, D, V> {
@@ -28,8 +29,12 @@ pub(crate) struct Job<M, O, D, V> {
 type TokenCollator = Box<dyn Collator<TokenSample, Batch = TokenBatch>>;
 
 impl Training {
-    /// Starts the run in `out`, or resumes it.
-    pub(crate) fn run<M, O, D, V>(&self, job: Job<M, O, D, V>, out: &Path) -> Result<Outcome<M>>
+    /// Starts the run in `out`, or resumes it. A dry run has no outcome.
+    pub(crate) fn run<M, O, D, V>(
+        &self,
+        job: Job<M, O, D, V>,
+        out: &Path,
+    ) -> Result<Option<Outcome<M>>>
     where
         M: LanguageModel,
         O: Objective<M, Batch = TokenBatch>,
@@ -47,7 +52,12 @@ impl Training {
             .callback(self.tensorboard.then(|| TensorBoard::new(out)))
             .callback(StopOnSignal::install()?);
         let learner = job.validation.into_iter().fold(learner, Learner::validation);
-        job.fixed.into_iter().fold(learner, Learner::fixed).run(out)
+        if self.dry_run {
+            return learner.dry_run(self.hardware.clone()).map(|_| None);
+        }
+        let outcome = job.fixed.into_iter().fold(learner, Learner::fixed).run(out)?;
+        peak_memory().inspect(|bytes| say!("peak memory {} MiB", bytes >> 20));
+        Ok(Some(outcome))
     }
 
     fn settings(&self, defaults: &Defaults) -> RunSettings {
@@ -64,6 +74,8 @@ impl Training {
             .precision(self.precision)
             .recompute(self.recompute)
             .shard_optimizer(self.shard_optimizer)
+            .auto_micro_batch(self.micro_batch_tokens == Some(MicroBatch::Auto))
+            .memory_limit(self.memory_gb.map(|gibibytes| (gibibytes * f64::from(1 << 30)) as u64))
             .eval_every(self.eval_every)
             .save_every(self.save_every)
             .keep_best(self.keep_best)
@@ -95,11 +107,14 @@ impl Training {
             Layout::Padded => Box::new(PaddingCollator::new(0)),
         };
         let tokens_per_step = self.tokens_per_step.unwrap_or(defaults.tokens_per_step);
+        let micro_batch = match self.micro_batch_tokens {
+            None => defaults.micro_batch_tokens,
+            Some(MicroBatch::Tokens(tokens)) => Some(tokens),
+            Some(MicroBatch::Auto) => None,
+        };
         let [_, width] = model.output_weight().dims();
         Loader::new(dataset, collator, Budget::Tokens(tokens_per_step))
-            .micro_batch(
-                self.micro_batch_tokens.or(defaults.micro_batch_tokens).map(Budget::Tokens),
-            )
+            .micro_batch(micro_batch.map(Budget::Tokens))
             .scheduler(self.scheduler.with_cost(CostModel::transformer(width)))
             .context_parallel(self.context_parallel)
             .seed(self.seed)

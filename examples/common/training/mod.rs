@@ -3,9 +3,13 @@
 mod defaults;
 mod job;
 
+use std::str::FromStr;
+
 use clap::{Args, ValueEnum};
 use emberloom::burn::tensor::Device;
-use emberloom::{Decay, DeviceChoice, Error, Precision, Recompute, Result, SchedulerChoice, World};
+use emberloom::{
+    Decay, DeviceChoice, Error, Hardware, Precision, Recompute, Result, SchedulerChoice, World,
+};
 use serde::Serialize;
 
 pub(crate) use self::defaults::Defaults;
@@ -37,9 +41,19 @@ pub(crate) struct Training {
     /// Real tokens in a step
     #[arg(long, value_name = "N")]
     tokens_per_step: Option<usize>,
-    /// The most tokens on a rank at once [default: a whole step]
+    /// The most tokens on a rank at once, or auto for as many as fit [default: a whole step]
     #[arg(long, value_name = "N")]
-    micro_batch_tokens: Option<usize>,
+    micro_batch_tokens: Option<MicroBatch>,
+    /// The GiB that a rank may plan with [default: its GPU's, or its share of the machine's]
+    #[arg(long, value_name = "X", value_parser = gibibytes)]
+    memory_gb: Option<f64>,
+    /// Print the plan, and stop there
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Plan for other devices, such as 8xA100: A100, A100-40GB, H100, H100-PCIe, H200, L40S or RTX4090
+    #[arg(long, value_name = "NAME", requires = "dry_run")]
+    #[serde(skip)]
+    hardware: Option<Hardware>,
     /// The peak learning rate
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     lr: Option<f64>,
@@ -107,6 +121,29 @@ struct Length {
     minutes: Option<f64>,
 }
 
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum MicroBatch {
+    Auto,
+    #[serde(untagged)]
+    Tokens(usize),
+}
+
+impl FromStr for MicroBatch {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            _ => text.parse().map(Self::Tokens).map_err(|_| "it must be a whole number, or auto"),
+        }
+    }
+}
+
+fn gibibytes(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&number| number > 0.0).ok_or("it must be a number above 0")
+}
+
 #[derive(Clone, Copy, ValueEnum, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Layout {
@@ -128,7 +165,8 @@ pub(crate) enum OptimizerKind {
 impl Training {
     /// Refuses what the learner would meet only after the data has been read, and opens the device.
     pub(crate) fn open_device(&self) -> Result<Device> {
-        let (size, ranks) = (self.context_parallel, World::join()?.size());
+        let ranks = self.hardware.as_ref().map_or(World::join()?.size(), Hardware::count);
+        let size = self.context_parallel;
         let is_dynamic = self.scheduler == SchedulerChoice::DynamicCp;
         if matches!(self.layout, Layout::Padded) && (size > 1 || (is_dynamic && ranks > 1)) {
             return Err(Error::setting(

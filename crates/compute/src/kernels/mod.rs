@@ -44,13 +44,14 @@ pub use self::cached_attention::KeyValueCache;
 use self::cpu::{Cpu, Shelf};
 pub(crate) use self::cpu::{Isa, add_on_cpu};
 pub use self::cross_entropy::TargetWeight;
+pub(crate) use self::cross_entropy::logit_rows;
 #[doc(hidden)]
 pub use self::exponentiate::exponentiate;
 pub use self::heads::Heads;
 pub use self::mlp::Activation;
 #[doc(hidden)]
 pub use self::muon::{MuonStep, MuonUpdate};
-pub use self::peak::measure_cpu_peak;
+pub(crate) use self::peak::cpu_peak;
 pub use self::rope::Rotation;
 use crate::{KernelTimer, Precision};
 

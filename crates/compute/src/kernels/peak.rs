@@ -1,23 +1,30 @@
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Isa;
 use super::cpu::{Lanes, vectorize};
 
 /// Enough to keep two pipelines of any latency full, and few enough for 16 registers.
 const CHAINS: usize = 12;
-const ROUNDS: usize = 1 << 20;
+/// Between two looks at the clock.
+const ROUNDS: usize = 1 << 13;
+const TRIAL: Duration = Duration::from_millis(2);
 const TRIALS: usize = 9;
 
 /// The f32 operations a second that all threads together reach on nothing but multiply-adds.
 ///
-/// It is the median of a few trials, which take some 20 ms in all.
-pub fn measure_cpu_peak() -> f64 {
+/// It is the median of a few trials.
+pub(crate) fn cpu_peak() -> f64 {
     let isa = Isa::chosen_or_fastest();
     let trial = |_| {
-        let start = Instant::now();
-        let operations = rayon::broadcast(|_| vectorize!(isa, |lanes| multiply_and_add(lanes)));
-        operations.iter().sum::<usize>() as f64 / start.elapsed().as_secs_f64()
+        let rates = rayon::broadcast(|_| {
+            let (start, mut operations) = (Instant::now(), 0);
+            while operations == 0 || start.elapsed() < TRIAL {
+                operations += vectorize!(isa, |lanes| multiply_and_add(lanes));
+            }
+            operations as f64 / start.elapsed().as_secs_f64()
+        });
+        rates.iter().sum()
     };
     let mut rates: [f64; TRIALS] = std::array::from_fn(trial);
     rates.sort_by(f64::total_cmp);

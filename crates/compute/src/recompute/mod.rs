@@ -20,24 +20,14 @@ pub(crate) use self::tape::Tape;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Recompute {
-    /// In each micro-batch whose activations might not fit the GPU beside the weights, their
-    /// gradients and AdamW's state. On the CPU, and outside the learner, the limit is 4 GiB.
+    /// In each micro-batch whose activations might not fit the device beside the weights, their
+    /// gradients and AdamW's state. On the CPU, and outside the learner, that is from 4 GiB at the latest.
     #[default]
     Auto,
     /// In every micro-batch.
     Always,
     /// In none.
     Never,
-}
-
-impl Recompute {
-    pub(crate) fn applies_to(self, activation_bytes: usize, limit: ActivationLimit) -> bool {
-        match self {
-            Self::Auto => activation_bytes as u64 > limit.0,
-            Self::Always => true,
-            Self::Never => false,
-        }
-    }
 }
 
 impl fmt::Display for Recompute {

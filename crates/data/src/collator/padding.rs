@@ -38,6 +38,10 @@ impl Collator<TokenSample> for PaddingCollator {
         Some(item.len())
     }
 
+    fn padded_length(&self, longest: usize) -> Option<usize> {
+        Some(self.pad_to.size("length", [longest].into_iter()).unwrap_or(longest))
+    }
+
     fn can_share_samples(&self) -> bool {
         false
     }

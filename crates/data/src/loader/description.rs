@@ -1,4 +1,4 @@
-use emberloom_core::{Collator, Dataset, Error, Fingerprint, Result, Seed, Settings};
+use emberloom_core::{Collator, Dataset, Fingerprint, Seed, Settings};
 
 use super::warm_up::WarmUp;
 use super::{Budget, Loader};
@@ -15,6 +15,12 @@ pub struct LoaderDescription {
     pub seed: Seed,
     /// The size of a step.
     pub step: Budget,
+    /// The limit on a micro-batch.
+    pub micro_batch: Option<Budget>,
+    /// The number of threads that can load at once.
+    pub workers: usize,
+    /// Whether the collator pads.
+    pub is_padded: bool,
     /// How the first steps grow to that size, if they do.
     pub warm_up: Option<Settings>,
     /// What decides the item at each position.
@@ -28,19 +34,6 @@ pub struct LoaderDescription {
 }
 
 impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
-    /// Checks that the dataset gives no length over a model's `limit`.
-    #[doc(hidden)]
-    pub fn check_max_length(&self, limit: usize) -> Result<()> {
-        let mut lengths =
-            (0..self.dataset.len()).map_while(|at| Some((at, self.dataset.length(at)?)));
-        let Some((index, length)) = lengths.find(|&(_, length)| length > limit) else {
-            return Ok(());
-        };
-        let problem =
-            format!("item {index} has {length} tokens; raise it, or cut samples with `Limited`");
-        Err(Error::setting("the model's maximum length", limit, problem))
-    }
-
     #[doc(hidden)]
     pub fn describe(&self) -> LoaderDescription {
         let (len, sampler) = (self.dataset.len(), self.order());
@@ -54,6 +47,9 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
             positions: sampler.positions(len),
             seed: self.seed,
             step: self.step,
+            micro_batch: self.micro_batch,
+            workers: self.workers.min(self.prefetch.saturating_add(1)),
+            is_padded: self.collator.padded_length(1).is_some(),
             warm_up: self.warm_up.map(WarmUp::settings),
             collator: self.collator.settings(),
             data: Settings::new()

@@ -4,6 +4,7 @@ mod description;
 mod placement;
 mod prefetch;
 mod step;
+mod survey;
 mod warm_up;
 
 use std::fmt;
@@ -18,6 +19,8 @@ use self::cutter::{Cut, Cutter, cost, too_small};
 pub use self::description::LoaderDescription;
 use self::prefetch::Prefetch;
 pub use self::step::{LoadedStep, MicroBatch};
+#[doc(hidden)]
+pub use self::survey::{LengthSummary, StepSurvey};
 use self::warm_up::{Replay, WarmUp};
 use crate::{CyclicSampler, DpBalanced, FullValidationSampler};
 

@@ -2,10 +2,19 @@
 
 use emberloom_core::{Collator, Dataset, Error, Fingerprint, Layout, Plan, Result, unwind};
 
-use super::cutter::too_small;
+use super::cutter::{cost, too_small};
 use super::{Budget, Loader};
 
 impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
+    /// Where the items of one step go.
+    pub(super) fn place(&self, indices: &[usize]) -> Result<Plan> {
+        // Several ranks are balanced by what the step is counted in.
+        let whole = if self.ranks > 1 { self.step } else { Budget::Samples(indices.len()) };
+        let budget = self.micro_batch.unwrap_or(whole);
+        let costs = indices.iter().map(|&index| cost(&self.dataset, index, budget));
+        self.plan(&costs.collect::<Result<Vec<_>>>()?, budget)
+    }
+
     /// A checked plan for samples that each take one of `costs` out of a rank's `capacity`.
     pub(super) fn plan(&self, costs: &[usize], capacity: Budget) -> Result<Plan> {
         let size = self.context_parallel;

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use emberloom_core::{CollateContext, Collator, Dataset, Error, Result, unwind};
 
-use super::cutter::{Cut, cost};
-use super::{Budget, Loader};
+use super::Loader;
+use super::cutter::Cut;
 
 /// The data of one step.
 #[derive(Debug)]
@@ -35,13 +35,7 @@ pub struct MicroBatch<Batch> {
 
 impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
     pub(super) fn load(&self, cut: Cut) -> Result<LoadedStep<C::Batch>> {
-        // Several ranks are balanced by what the step is counted in.
-        let whole = if self.ranks > 1 { self.step } else { Budget::Samples(cut.indices.len()) };
-        let budget = self.micro_batch.unwrap_or(whole);
-        let costs = cut.indices.iter().map(|&index| cost(&self.dataset, index, budget));
-        let costs = costs.collect::<Result<Vec<_>>>()?;
-        let plan = self.plan(&costs, budget)?;
-
+        let plan = self.place(&cut.indices)?;
         let mut step =
             LoadedStep { positions: cut.positions, tokens: 0, micro_batches: Vec::new() };
         for pack in plan.packs_of(self.rank) {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use self::progress::Progress;
 pub use self::signal::StopOnSignal;
 pub use self::tensorboard::TensorBoard;
-use crate::{StepReport, ValidationReport, World};
+use crate::{Bottleneck, RunPlan, StepReport, ValidationReport, World};
 
 /// Watches a run, and may ask it to save, validate or stop. A closure is one too.
 pub trait Callback {
@@ -36,6 +36,12 @@ impl<C: Callback> Callback for Option<C> {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
+    /// The run is planned. In a [dry run](crate::Learner::dry_run), nothing follows.
+    #[non_exhaustive]
+    Planned {
+        /// What it is going to do.
+        plan: &'a RunPlan,
+    },
     /// The settings are checked and any checkpoint is loaded.
     #[non_exhaustive]
     Started {
@@ -47,8 +53,8 @@ pub enum Event<'a> {
         parameters: usize,
         /// The device, for people.
         device: &'a str,
-        /// This process's number. Every rank gets the events but `Saved` and `Notice`, so a
-        /// callback that prints or writes should do so on rank 0 alone.
+        /// This process's number. Only rank 0 gets `Planned`, `Saved`, `Notice` and `Advice`. All get
+        /// the others, so a callback that prints or writes should do so on rank 0 alone.
         rank: usize,
         /// The number of processes.
         ranks: usize,
@@ -82,6 +88,14 @@ pub enum Event<'a> {
     #[non_exhaustive]
     Notice {
         /// One sentence.
+        message: &'a str,
+    },
+    /// Something holds the run back. Each kind is told once in a start, and also logged through `tracing`.
+    #[non_exhaustive]
+    Advice {
+        /// What it is.
+        bottleneck: Bottleneck,
+        /// One sentence, with the setting to change.
         message: &'a str,
     },
     /// The run is saved, and takes no more steps now.
@@ -137,12 +151,19 @@ impl<'a> Callbacks<'a> {
         Ok(())
     }
 
-    pub(crate) fn notify(&mut self, message: &str) -> Result<()> {
+    /// Sends `event` on rank 0 alone.
+    pub(crate) fn announce(&mut self, event: Event<'_>) -> Result<()> {
         if self.takes_no_notices {
             return Ok(());
         }
-        tracing::warn!("{message}");
-        self.send(Event::Notice { message })
+        if let Event::Notice { message } | Event::Advice { message, .. } = event {
+            tracing::warn!("{message}");
+        }
+        self.send(event)
+    }
+
+    pub(crate) fn notify(&mut self, message: &str) -> Result<()> {
+        self.announce(Event::Notice { message })
     }
 
     /// Gives every rank the requests of all.

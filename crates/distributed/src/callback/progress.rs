@@ -7,13 +7,14 @@ use indicatif::{FormattedDuration, HumanCount, ProgressBar, ProgressStyle};
 use super::time_table::TimeTable;
 use super::{Callback, Control, Event};
 use crate::StepReport;
+use crate::plan::percent;
 
 const TICKS: u64 = 1000;
 const TIME_BETWEEN_LINES: Duration = Duration::from_secs(10);
 /// How much of the speed's running average each step keeps.
 const SMOOTHING: f64 = 0.9;
 
-/// Shows a run on stderr: as a bar on a terminal, and elsewhere as a line every ten seconds.
+/// Shows a run on stderr: its plan, and then a bar on a terminal, or elsewhere a line every ten seconds.
 ///
 /// With a [time breakdown](crate::RunSettings::time_breakdown), it ends with a table of the mean step.
 #[derive(Debug, Default)]
@@ -24,8 +25,8 @@ pub struct Progress {
     last_line: Option<Instant>,
     /// The status of the latest step, if no line has shown it.
     unshown: Option<String>,
-    /// Decaying sums of the steps' tokens or samples, and of their seconds.
-    recent: (f64, f64),
+    /// Decaying sums of the steps' seconds, and of what is shown for each second.
+    recent: [f64; 5],
     steps_seen: u64,
     times: Option<TimeTable>,
     /// On ranks other than 0.
@@ -55,12 +56,28 @@ impl Progress {
             (times, step) => *times = step.as_ref().map(TimeTable::new),
         }
         let kept = if keeps_earlier { SMOOTHING } else { 0.0 };
-        self.recent = (self.recent.0 * kept + count as f64, self.recent.1 * kept + report.seconds);
-        let speed = HumanCount((self.recent.0 / self.recent.1) as u64);
+        let step = [
+            report.seconds,
+            count as f64,
+            report.share_of_peak.unwrap_or(0.0) * report.seconds,
+            report.data_wait_seconds,
+            report.rank_wait_seconds.unwrap_or(0.0),
+        ];
+        self.recent = std::array::from_fn(|at| self.recent[at] * kept + step[at]);
+        let [_, speed, of_peak, data_wait, rank_wait] = self.recent.map(|it| it / self.recent[0]);
+        let speed = HumanCount(speed as u64);
+        let shares = [
+            report.share_of_peak.map(|_| format!("  {} of the peak", percent(of_peak))),
+            Some(format!("  {} data wait", percent(data_wait))),
+            report
+                .slowest_rank
+                .map(|rank| format!("  {} wait for rank {rank}", percent(rank_wait))),
+        ];
+        let shares = String::from_iter(shares.into_iter().flatten());
         let left = FormattedDuration(Duration::from_secs(seconds_left.round() as u64));
         let of = self.steps.map_or_else(String::new, |steps| format!("/{steps}"));
         let status = format!(
-            "step {}{of}  loss {:.4}  {speed} {unit}/s  {left} left",
+            "step {}{of}  loss {:.4}  {speed} {unit}/s  {left} left{shares}",
             report.step, report.loss
         );
 
@@ -86,6 +103,7 @@ impl Callback for Progress {
         match *event {
             Event::Started { rank: 1.., .. } => self.is_silent = true,
             _ if self.is_silent => {}
+            Event::Planned { plan } => self.say(&plan.to_string()),
             Event::Started { steps, parameters, device, ranks, .. } => {
                 let others =
                     if ranks > 1 { format!(" and {} more ranks", ranks - 1) } else { "".into() };
@@ -107,6 +125,7 @@ impl Callback for Progress {
             }
             Event::Saved { path } => self.say(&format!("saved {}", path.display())),
             Event::Notice { message } => self.say(message),
+            Event::Advice { message, .. } => self.say(&format!("advice: {message}")),
             Event::Ended { step, skipped, finished } => {
                 self.clear();
                 if let Some(status) = self.unshown.take() {

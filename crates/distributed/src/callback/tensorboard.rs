@@ -88,12 +88,23 @@ fn of_step(report: &StepReport) -> Vec<(String, f64)> {
         ("speed/seconds", report.seconds),
         ("speed/data_wait_seconds", report.data_wait_seconds),
     ];
-    let objectives = report.metrics.iter().map(|(name, &value)| (format!("train/{name}"), value));
-    own.into_iter().map(|(tag, value)| (tag.to_owned(), value)).chain(objectives).collect()
+    let objectives =
+        report.metrics.iter().map(|(name, &value)| (format!("train_metrics/{name}"), value));
+    let known = [
+        ("speed/share_of_peak", report.share_of_peak),
+        ("speed/rank_wait_seconds", report.rank_wait_seconds),
+    ];
+    let known = known.into_iter().filter_map(|(tag, value)| Some((tag, value?)));
+    own.into_iter()
+        .chain(known)
+        .map(|(tag, value)| (tag.to_owned(), value))
+        .chain(objectives)
+        .collect()
 }
 
 fn of_validation(report: &ValidationReport) -> Vec<(String, f64)> {
-    let objectives = report.metrics.iter().map(|(name, &value)| (format!("valid/{name}"), value));
+    let objectives =
+        report.metrics.iter().map(|(name, &value)| (format!("valid_metrics/{name}"), value));
     [("valid/loss".to_owned(), report.loss)].into_iter().chain(objectives).collect()
 }
 

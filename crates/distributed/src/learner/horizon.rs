@@ -21,34 +21,33 @@ impl Horizon {
         data: &LoaderDescription,
         so_far: &Counters,
     ) -> Result<Self> {
-        if data.positions == Some(0) {
-            return Err(Error::data("the sampler has no positions"));
-        }
-        let end = data.positions.unwrap_or(u64::MAX);
-        let count = |end, most: u64| {
+        let end = Self::end(length, data)?;
+        let count = |most: u64| {
             let most = usize::try_from(most.saturating_sub(so_far.step)).unwrap_or(usize::MAX);
             loader
                 .boundaries(so_far.cursor..end)?
                 .take(most)
                 .try_fold(so_far.step, |steps, cut| cut.map(|_| steps + 1))
         };
-        let in_steps = |end, steps| Self { end, steps: Some(steps), seconds: f64::INFINITY };
+        let in_steps = |steps| Self { end, steps: Some(steps), seconds: f64::INFINITY };
         Ok(match length {
-            RunLength::Steps(steps) if data.positions.is_none() => in_steps(end, steps),
-            RunLength::Steps(steps) => in_steps(end, count(end, steps)?),
-            RunLength::Epochs(epochs) => {
-                let too_many = || {
-                    Error::setting(
-                        "the number of epochs",
-                        epochs,
-                        "so many samples cannot be counted",
-                    )
-                };
-                let end = end.min(epochs.checked_mul(data.len as u64).ok_or_else(too_many)?);
-                in_steps(end, count(end, u64::MAX)?)
-            }
+            RunLength::Steps(steps) if data.positions.is_none() => in_steps(steps),
+            RunLength::Steps(steps) => in_steps(count(steps)?),
+            RunLength::Epochs(_) => in_steps(count(u64::MAX)?),
             RunLength::Minutes(minutes) => Self { end, steps: None, seconds: minutes * 60.0 },
         })
+    }
+
+    /// The sampler position that no step reaches.
+    pub(super) fn end(length: RunLength, data: &LoaderDescription) -> Result<u64> {
+        let end = data.positions.unwrap_or(u64::MAX);
+        if end == 0 {
+            return Err(Error::data("the sampler has no positions"));
+        }
+        let RunLength::Epochs(epochs) = length else { return Ok(end) };
+        let too_many =
+            || Error::setting("the number of epochs", epochs, "so many samples cannot be counted");
+        Ok(end.min(epochs.checked_mul(data.len as u64).ok_or_else(too_many)?))
     }
 
     pub(super) fn is_reached(&self, counters: &Counters) -> bool {

@@ -4,6 +4,7 @@ mod description;
 mod horizon;
 mod parameters;
 mod passes;
+mod preparation;
 mod records;
 mod run;
 mod shares;
@@ -15,13 +16,15 @@ use std::fmt;
 use std::path::Path;
 
 use burn::module::Module;
-use emberloom_compute::{Objective, explain_out_of_memory};
+use emberloom_compute::{Hardware, Objective, explain_out_of_memory};
 use emberloom_core::{Collator, Dataset, Result, Settings, unwind};
 use emberloom_data::Loader;
 
+pub(crate) use self::passes::MOST_PACKED_BYTES;
+use self::preparation::Prepared;
 use self::run::Run;
 use crate::callback::Callbacks;
-use crate::{AdamW, Callback, Optimizer, RunSettings, ValidationReport, World};
+use crate::{AdamW, Callback, Optimizer, RunPlan, RunSettings, ValidationReport, World};
 
 /// Trains any Burn module on any kind of batch, on the device that the module is on.
 ///
@@ -108,15 +111,26 @@ where
 
     /// Starts the run in `folder`, or resumes the one that is there.
     ///
-    /// Settings are checked before the first step. A resume with another model, seed or dataset is
+    /// Settings are checked before the first step, and a run that is not expected to fit its
+    /// [memory](RunSettings::memory_limit) is refused with settings that would. A resume with another model, seed or dataset is
     /// refused. Another length, schedule, step size or optimizer setting is applied and reported.
     ///
     /// All ranks call it with the same settings, and take the steps that one would. An error on one
     /// is returned on all.
     pub fn run(mut self, folder: impl AsRef<Path>) -> Result<Outcome<M>> {
         let world = self.world.take().map_or_else(World::join, Ok)?;
-        let outcome = unwind::catch(|| Run::open(self, world.clone(), folder.as_ref())?.train());
-        world.agree_soon(outcome).map_err(explain_out_of_memory)
+        let train = || Run::open(Prepared::new(self, &world, None)?, folder.as_ref())?.train();
+        world.agree_soon(unwind::catch(train)).map_err(explain_out_of_memory)
+    }
+
+    /// Checks and plans a new run as [`run`](Self::run) would, and stops there. It loads no item and
+    /// writes nothing.
+    ///
+    /// The plan is for `hardware`, with a rank on each of its devices, or else for this world. If it
+    /// does not fit, the callbacks get it before the refusal is returned.
+    pub fn dry_run(mut self, hardware: impl Into<Option<Hardware>>) -> Result<RunPlan> {
+        let world = self.world.take().map_or_else(World::join, Ok)?;
+        world.agree_soon(unwind::catch(|| Prepared::new(self, &world, hardware.into())?.dry_run()))
     }
 }
 

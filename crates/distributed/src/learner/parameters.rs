@@ -55,7 +55,7 @@ impl Parameters {
 
     /// The number of trained values.
     pub(super) fn size(&self) -> usize {
-        self.trained.iter().map(|parameter| parameter.shape.iter().product::<usize>()).sum()
+        self.trained.iter().map(Parameter::size).sum()
     }
 
     /// Takes out the trained parameters as matrices, so that they can be updated in place. The module

@@ -1,5 +1,7 @@
 //! Runs micro-batches through the model, and sums what they give over all ranks.
 
+use std::time::Instant;
+
 use burn::Tensor;
 use burn::module::Module;
 use burn::tensor::Device;
@@ -16,7 +18,7 @@ use crate::{Parameter, Phase, SkipReason, ValidationReport};
 
 /// The weights that stay packed from one micro-batch to the next. A model with more is short of
 /// memory first, and packing is a smaller share of its time.
-const MOST_PACKED_BYTES: usize = 128 << 20;
+pub(crate) const MOST_PACKED_BYTES: usize = 128 << 20;
 
 /// A step's loss, and its gradient for each trained parameter, summed over all targets.
 pub(super) struct StepGradients {
@@ -24,6 +26,8 @@ pub(super) struct StepGradients {
     /// The norm of the mean loss's gradient.
     pub(super) norm: f64,
     pub(super) sums: Vec<Tensor<2>>,
+    /// On one of several ranks, the time until its own gradients were done.
+    pub(super) busy_seconds: f64,
 }
 
 impl StepGradients {
@@ -44,7 +48,7 @@ impl<M: Module, O: Objective<M>> Trainee<'_, M, O> {
         stopwatch: &mut Stopwatch,
     ) -> Result<StepGradients> {
         let (model, device) = (self.model(), self.device.clone().autodiff());
-        let kernels = stopwatch.watch(&self.kernels);
+        let (kernels, began) = (stopwatch.watch(&self.kernels), Instant::now());
         let mut totals = Totals::default();
         let mut sums = Accumulator::new(model, &self.parameters.trained);
         let kept = if step.micro_batches.len() > 1 { MOST_PACKED_BYTES } else { 0 };
@@ -63,9 +67,12 @@ impl<M: Module, O: Objective<M>> Trainee<'_, M, O> {
             sum.unwrap_or_else(|| Tensor::zeros(parameter.matrix_shape(), &self.device))
         };
         let mut sums = Vec::from_iter(sums.into_iter().zip(&self.parameters.trained).map(or_zero));
+        let mut busy_seconds = 0.0;
         if self.world.size() > 1 {
             // If the device has failed, it shows here, while the others can still be told.
-            self.world.agree_soon(totals.read_back())?;
+            let read = totals.read_back();
+            busy_seconds = began.elapsed().as_secs_f64();
+            self.world.agree_soon(read)?;
             sums = self.world.communicator().sum_tensors(sums)?;
         }
         totals.add_squares(kernels.squared_norms(&sums)?);
@@ -77,7 +84,7 @@ impl<M: Module, O: Objective<M>> Trainee<'_, M, O> {
             ));
         }
         let norm = means.squared_norm.sqrt() / means.weight;
-        Ok(StepGradients { means, norm, sums })
+        Ok(StepGradients { means, norm, sums, busy_seconds })
     }
 
     pub(super) fn validate(

@@ -32,7 +32,7 @@ impl Shares {
         let (rank, ranks) = (world.rank(), world.size());
         let (cut, whole): (Vec<_>, Vec<_>) =
             parameters.iter().partition(|it| may_cut && it.matrix_shape()[0] >= ranks);
-        let sizes = Vec::from_iter(whole.iter().map(|it| it.shape.iter().product::<usize>()));
+        let sizes = Vec::from_iter(whole.iter().map(|it| it.size()));
         let whole = whole.into_iter().zip(deal(&sizes, vec![0; ranks])).map(|(it, owner)| {
             (it.name.clone(), if owner == rank { Share::Whole } else { Share::Nothing })
         });

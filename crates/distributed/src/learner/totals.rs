@@ -2,11 +2,10 @@ use std::collections::BTreeMap;
 
 use burn::Tensor;
 use emberloom_compute::{LossSum, read_all_floats};
-use emberloom_core::{Error, Result};
+use emberloom_core::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::World;
-use crate::report::RESERVED;
 use crate::settings::not_negative;
 
 /// The losses of several micro-batches. They stay on the device, which is waited for only once.
@@ -48,13 +47,6 @@ impl Totals {
         self.weight += loss.weight();
         self.pending.push((Sum::Loss, loss.sum().without_autodiff()));
         for (name, sum) in loss.metrics() {
-            if RESERVED.contains(&name) || name.starts_with("valid_") {
-                return Err(Error::setting(
-                    "a metric's name",
-                    format!("{name:?}"),
-                    "the learner uses that name",
-                ));
-            }
             self.pending.push((Sum::Metric(name.to_owned()), sum));
         }
         Ok(())

@@ -17,6 +17,7 @@ use super::shares::Shares;
 use super::stopwatch::Stopwatch;
 use crate::checkpoint::{Checkpoint, Held, Section, Spread};
 use crate::optimizer::{OptimizerState, Update};
+use crate::plan::ModelSize;
 use crate::{Optimizer, Parameter, Phase, UpdateContext, World};
 
 pub(super) struct Trainee<'a, M, O> {
@@ -54,9 +55,6 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
         optimizer.check(&parameters.trained)?;
         let (state, kernels) =
             (OptimizerState::default(), Kernels::new().with_precision(precision, &device)?);
-        let own_limit = ActivationLimit::on(&device, model.num_params(), parameters.size());
-        // Ranks that share a sample must recompute alike, also if their GPUs differ.
-        let activation_limit = world.exchange(own_limit)?.into_iter().fold(own_limit, Ord::min);
         Ok(Self {
             model: Some(model),
             parameters,
@@ -66,9 +64,19 @@ impl<'a, M: Module, O: Objective<M>> Trainee<'a, M, O> {
             shares: None,
             world,
             kernels,
-            activation_limit,
+            activation_limit: ActivationLimit::default(),
             device,
         })
+    }
+
+    pub(super) fn size(&self) -> ModelSize {
+        let trained = &self.parameters.trained;
+        ModelSize {
+            values: self.model().num_params(),
+            trained: self.parameters.size(),
+            state: trained.iter().map(|parameter| self.optimizer.state_size(parameter)).sum(),
+            tensors: trained.len(),
+        }
     }
 
     /// Call it before there is any state.

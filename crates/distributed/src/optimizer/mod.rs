@@ -61,6 +61,11 @@ pub trait Optimizer {
         true
     }
 
+    /// The number of f32 values that it keeps for `parameter`, for the run's plan. The default is AdamW's.
+    fn state_size(&self, parameter: &Parameter) -> usize {
+        2 * parameter.size()
+    }
+
     /// Checks the optimizer's settings against the trained parameters, before the first step.
     fn check(&self, parameters: &[Parameter]) -> Result<()> {
         let _ = parameters;
@@ -94,6 +99,10 @@ impl<T: Optimizer + ?Sized> Optimizer for Box<T> {
 
     fn needs_whole_matrices(&self) -> bool {
         (**self).needs_whole_matrices()
+    }
+
+    fn state_size(&self, parameter: &Parameter) -> usize {
+        (**self).state_size(parameter)
     }
 
     fn check(&self, parameters: &[Parameter]) -> Result<()> {
@@ -131,6 +140,11 @@ impl Parameter {
     /// Its shape in the model.
     pub fn shape(&self) -> &[usize] {
         &self.shape
+    }
+
+    /// The number of its values.
+    pub fn size(&self) -> usize {
+        self.shape.iter().product()
     }
 
     pub(crate) fn matrix_shape(&self) -> [usize; 2] {

@@ -185,6 +185,10 @@ impl Optimizer for Muon {
         Ok(taken.into_iter().filter_map(next).collect())
     }
 
+    fn state_size(&self, parameter: &Parameter) -> usize {
+        if self.takes(parameter) { parameter.size() } else { self.adamw.state_size(parameter) }
+    }
+
     fn check(&self, parameters: &[Parameter]) -> Result<()> {
         below_one("Muon's momentum", self.momentum)?;
         not_negative("Muon's weight decay", self.weight_decay)?;

@@ -75,9 +75,15 @@ impl Gpt2Config {
         Self { prediction: Some(prediction).filter(|&it| it != Prediction::NextToken), ..self }
     }
 
+    /// The number of values in a model of this shape, if the shape is valid.
+    pub fn parameters(&self) -> Result<usize> {
+        self.check().map(|()| self.count() as usize)
+    }
+
     /// A new model, whose weights depend on `seed` and the shape alone.
     pub fn init(&self, seed: impl Into<Seed>, device: &Device) -> Result<Gpt2> {
         self.check()?;
+        checks::room_for(self.count(), device)?;
         Ok(Gpt2::new(self.clone(), Init::new(seed.into(), device)))
     }
 
@@ -87,6 +93,13 @@ impl Gpt2Config {
 
     pub(super) fn epsilon(&self) -> f64 {
         self.norm_epsilon.unwrap_or(1e-5)
+    }
+
+    /// In floats, which cannot overflow.
+    fn count(&self) -> f64 {
+        let (width, inner) = (self.width as f64, self.inner_width() as f64);
+        let block = (4.0 * width + 2.0 * inner + 9.0) * width + inner;
+        self.layers as f64 * block + (self.vocab_size as f64 + self.max_length as f64 + 2.0) * width
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -101,10 +114,7 @@ impl Gpt2Config {
         checks::sizes(&sizes)?;
         checks::multiple(sizes[3], sizes[4])?;
         checks::positive("the norm's epsilon", self.epsilon())?;
-        let [vocabulary, positions, layers, width, _, inner] = sizes.map(|(_, size)| size as f64);
-        checks::parameters(
-            (vocabulary + positions + layers * (4.0 * width + 2.0 * inner)) * width,
-        )?;
+        checks::parameters(self.count())?;
         checks::special_ids([self.start_id, self.end_id, self.pad_id], self.vocab_size)
     }
 }

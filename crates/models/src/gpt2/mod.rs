@@ -5,6 +5,7 @@ mod hf;
 
 use burn::Tensor;
 use burn::module::{Module, Param};
+use emberloom_compute::Footprint;
 use emberloom_compute::kernels::{Activation, Kernels};
 use emberloom_core::{Result, Settings};
 
@@ -78,6 +79,16 @@ impl LanguageModel for Gpt2 {
 
     fn settings(&self) -> Settings {
         Settings::new().with("gpt2", &self.config)
+    }
+
+    fn footprint(&self) -> Option<Footprint> {
+        let Gpt2Config { layers, width, vocab_size, heads, .. } = self.config;
+        let blocks = Footprint::transformer(layers, width, vocab_size).attention(
+            heads,
+            width / heads,
+            self.prediction().visibility(),
+        );
+        Some(blocks.mlp(self.config.inner_width(), Activation::Gelu))
     }
 
     fn drops_unread_rows(&self) -> bool {

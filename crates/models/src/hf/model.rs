@@ -3,6 +3,7 @@ use std::path::Path;
 use burn::Tensor;
 use burn::module::Module;
 use burn::tensor::Device;
+use emberloom_compute::Footprint;
 use emberloom_core::{Error, Result, Settings};
 use serde_json::{Map, Value};
 
@@ -153,6 +154,10 @@ impl LanguageModel for HfModel {
 
     fn settings(&self) -> Settings {
         on_model!(self, model => model.settings())
+    }
+
+    fn footprint(&self) -> Option<Footprint> {
+        on_model!(self, model => model.footprint())
     }
 
     fn drops_unread_rows(&self) -> bool {

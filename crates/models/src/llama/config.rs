@@ -157,6 +157,7 @@ impl LlamaConfig {
     /// A new model, whose weights depend on `seed` and the shape alone.
     pub fn init(&self, seed: impl Into<Seed>, device: &Device) -> Result<Llama> {
         self.check()?;
+        checks::room_for(self.count(), device)?;
         Ok(Llama::new(self.clone(), Init::new(seed.into(), device)))
     }
 

@@ -6,6 +6,7 @@ mod rope;
 
 use burn::Tensor;
 use burn::module::{Module, Param};
+use emberloom_compute::Footprint;
 use emberloom_compute::kernels::{Activation, Heads, Rotation};
 use emberloom_core::{Result, Settings};
 
@@ -82,6 +83,13 @@ impl LanguageModel for Llama {
 
     fn settings(&self) -> Settings {
         Settings::new().with("llama", &self.config)
+    }
+
+    fn footprint(&self) -> Option<Footprint> {
+        let (config, visibility) = (&self.config, self.prediction().visibility());
+        let blocks = Footprint::transformer(config.layers, config.width, config.vocab_size)
+            .attention(config.all_heads(), config.columns_per_head(), visibility);
+        Some(blocks.mlp(config.inner_width(), Activation::SwiGlu))
     }
 
     fn drops_unread_rows(&self) -> bool {

@@ -4,13 +4,11 @@ use burn::Tensor;
 use burn::tensor::DType;
 use cubecl::prelude::*;
 
-use super::Target;
+use super::{MOST_GPU_ROWS, Target};
 use crate::kernels::gpu::{
     Array, Buffer, Gpu, Spec, Stream, UNITS, attach, detach, launch, team_max, team_sum,
 };
 
-/// The most rows in a chunk. Each chunk adds to all of the weight's gradient, so small ones are slow.
-const MOST_ROWS: usize = 4096;
 /// The most logits in a chunk, unless the device's largest buffer is smaller.
 const MOST_LOGITS: usize = 1 << 30;
 
@@ -53,7 +51,7 @@ fn loss_and_gradients(
         |sum: Option<Buffer>, term| Some(sum.into_iter().fold(term, |term, sum| on.add(sum, term)));
 
     let room = MOST_LOGITS.min(on.client.properties().memory.max_page_size as usize / dtype.size());
-    let most = hidden.spec().rows.min(1 << (room / vocabulary).clamp(1, MOST_ROWS).ilog2());
+    let most = hidden.spec().rows.min(1 << (room / vocabulary).clamp(1, MOST_GPU_ROWS).ilog2());
     for targets in targets.chunks(most).chain(targets.is_empty().then_some(targets)) {
         // The rows that fill the chunk up are zeros, with a weight of 0.
         let len = padded(targets.len(), most);

@@ -10,6 +10,14 @@ use super::Kernels;
 use super::call::{ANY, Call, Code};
 use super::cpu::typed;
 
+/// The most rows in a chunk. Each chunk adds to all of the weight's gradient, so small ones are slow.
+const MOST_GPU_ROWS: usize = 4096;
+
+/// The most rows whose logits exist at once.
+pub(crate) fn logit_rows(vocabulary: usize, is_on_gpu: bool) -> usize {
+    if is_on_gpu { MOST_GPU_ROWS } else { cpu::chunk_rows(vocabulary.max(1)) }
+}
+
 /// How much a target counts in [`Kernels::weighted_cross_entropy`].
 ///
 /// A target with the cross-entropy `l` adds `l * (plain + path * p)`. There `p = exp(-l)` is the

@@ -15,6 +15,7 @@ use serde::Serialize;
 use self::saving::Failure;
 use super::description::Description;
 use super::horizon::Horizon;
+use super::passes::StepGradients;
 use super::records::Records;
 use super::stopwatch::Stopwatch;
 use super::totals::Means;
@@ -22,6 +23,7 @@ use super::trainee::Trainee;
 use super::{Outcome, ValidationLoader};
 use crate::callback::Callbacks;
 use crate::checkpoint::{Checkpoints, Counters, Save};
+use crate::diagnosis::{Diagnosis, RankTime};
 use crate::{Control, Event, Phase, RunSettings, SkipReason, StepReport, ValidationReport, World};
 
 pub(super) struct Run<'a, M, O, D: Dataset, C> {
@@ -31,6 +33,7 @@ pub(super) struct Run<'a, M, O, D: Dataset, C> {
     settings: RunSettings,
     description: Description,
     horizon: Horizon,
+    diagnosis: Diagnosis,
     callbacks: Callbacks<'a>,
     /// It comes before the records, so that its thread has ended when the folder is unlocked.
     in_flight: Option<Save>,
@@ -40,6 +43,13 @@ pub(super) struct Run<'a, M, O, D: Dataset, C> {
     counters: Counters,
     saved_step: u64,
     last_validation: Option<ValidationReport>,
+}
+
+/// A step's report, its loss's weight, and the seconds of this rank's passes.
+struct Taken {
+    report: StepReport,
+    weight: f64,
+    busy: f64,
 }
 
 impl<'a, M, O, D, C> Run<'a, M, O, D, C>
@@ -86,14 +96,21 @@ where
         while !finished && !self.is_asked_to_stop()? {
             let began = Instant::now();
             let loaded = steps.next().unwrap_or_else(|| Err(sampler_ended(self.counters.cursor)));
+            let loading = began.elapsed().as_secs_f64();
             // No rank begins a step that another cannot load, so the model is still fit to save.
             let loaded = self.world.agree_soon(loaded).map_err(Failure::fit_to_save)?;
-            let report = self.step(&loaded, began)?;
+            let Taken { mut report, weight, busy } = self.step(&loaded, began)?;
+            let (tokens, peak) = (loaded.tokens, self.diagnosis.own_peak());
+            let own = (clock.elapsed().as_secs_f64(), RankTime { loading, busy, tokens, peak });
+            let (clocks, ranks): (Vec<_>, Vec<_>) = self.world.exchange(own)?.into_iter().unzip();
             // Rank 0's clock rules, so that a run in minutes has one schedule and one end.
-            self.counters.seconds =
-                self.world.exchange(start.seconds + clock.elapsed().as_secs_f64())?[0];
+            self.counters.seconds = start.seconds + clocks[0];
+            self.diagnosis.observe(&mut report, weight, &ranks);
             finished = self.horizon.is_reached(&self.counters);
             self.report(&report, first_step.as_ref().unwrap_or(&start))?;
+            if let Some((bottleneck, message)) = &self.diagnosis.advice(finished) {
+                self.callbacks.announce(Event::Advice { bottleneck: *bottleneck, message })?;
+            }
             if first_step.is_none() {
                 // Only now is it known which kernels run.
                 self.write_run_json()?;
@@ -128,11 +145,7 @@ where
         Ok(self.callbacks.take(Control::Stop) || is_last)
     }
 
-    fn step(
-        &mut self,
-        loaded: &LoadedStep<O::Batch>,
-        began: Instant,
-    ) -> Result<StepReport, Failure> {
+    fn step(&mut self, loaded: &LoadedStep<O::Batch>, began: Instant) -> Result<Taken, Failure> {
         let timer = self.settings.time_breakdown.then(|| KernelTimer::new(&self.trainee.device));
         let mut stopwatch = Stopwatch::after_data(began, timer);
         let step = self.counters.step + 1;
@@ -149,7 +162,8 @@ where
             }
             other => other?,
         };
-        let Means { loss, tokens, .. } = gradients.means;
+        let StepGradients { means: Means { loss, tokens, weight, .. }, busy_seconds: busy, .. } =
+            gradients;
         let metrics = gradients.means.metrics.clone();
         let (grad_norm, skipped) = (gradients.norm, gradients.reason_to_skip());
         let counters = &mut self.counters;
@@ -168,7 +182,7 @@ where
 
         let samples = loaded.positions.end - loaded.positions.start;
         let times = stopwatch.stop().map_err(in_step)?;
-        Ok(StepReport {
+        let report = StepReport {
             step,
             loss,
             grad_norm,
@@ -177,10 +191,15 @@ where
             samples,
             seconds: times.seconds(),
             data_wait_seconds: times.phase(Phase::Data).seconds(),
+            // They take the times of all ranks.
+            share_of_peak: None,
+            slowest_rank: None,
+            rank_wait_seconds: None,
             time_breakdown: self.settings.time_breakdown.then_some(times),
             skipped,
             metrics,
-        })
+        };
+        Ok(Taken { report, weight, busy })
     }
 
     fn report(&mut self, report: &StepReport, paced_from: &Counters) -> Result<()> {

@@ -4,19 +4,19 @@ use std::path::Path;
 
 use burn::module::Module;
 use emberloom_compute::Objective;
-use emberloom_core::{Collator, Dataset, Error, Result};
+use emberloom_core::{Collator, Dataset, Result};
 use emberloom_data::Loader;
 
 use super::Run;
+use crate::Event;
 use crate::checkpoint::{Checkpoints, Counters};
+use crate::diagnosis::{Circumstances, Diagnosis};
 use crate::html::Lengths;
 use crate::learner::description::Description;
 use crate::learner::horizon::Horizon;
-use crate::learner::passes::check_sharing;
+use crate::learner::preparation::Prepared;
 use crate::learner::records::{self, Records};
-use crate::learner::trainee::Trainee;
 use crate::run_folder::RunFolder;
-use crate::{Learner, World};
 
 impl<'a, M, O, D, C> Run<'a, M, O, D, C>
 where
@@ -25,51 +25,18 @@ where
     D: Dataset + 'static,
     C: Collator<D::Item, Batch = O::Batch> + 'static,
 {
-    /// Checks everything, and loads the latest checkpoint. A refused run writes over nothing.
+    /// Checks the rest, and loads the latest checkpoint. A refused run writes over nothing.
     pub(in crate::learner) fn open(
-        learner: Learner<'a, M, O, D, C>,
-        world: World,
+        prepared: Prepared<'a, M, O, D, C>,
         path: &Path,
     ) -> Result<Self> {
-        let Learner {
-            model,
-            objective,
-            loader,
-            validation,
-            settings,
-            optimizer,
-            world: _,
-            mut callbacks,
-            notes,
-            fixed,
-        } = learner;
-        callbacks.takes_no_notices = !world.is_first();
-        settings.check()?;
-        if let (Some(name), None) = (settings.follower_of_validation(), &validation) {
-            return Err(Error::setting(name, "set", "the learner has no validation set"));
-        }
-        let loader = loader.rank(world.rank(), world.size());
-        let validation = validation.map(|loader| loader.rank(world.rank(), world.size()));
-        let max_length = objective.max_length(&model);
-        check(&loader, max_length)?;
-        validation
-            .iter()
-            .try_for_each(|loader| check(loader, max_length))
-            .map_err(|error| error.context("the validation set"))?;
-        check_sharing(&objective, loader.shares_samples())?;
-        let data = loader.describe();
-        let mut trainee = Trainee::new(
-            model,
-            objective,
-            optimizer,
-            world.clone(),
-            data.seed,
-            settings.precision,
-        )?;
+        let Prepared { mut trainee, loader, data, validation, settings, planner, .. } = prepared;
+        let Prepared { mut callbacks, notes, fixed, .. } = prepared;
+        let world = trainee.world.clone();
         if settings.shard_optimizer && world.size() > 1 {
             trainee.shard_state();
         }
-        let description = Description::new(
+        let mut description = Description::new(
             &trainee,
             &settings,
             &data,
@@ -80,6 +47,7 @@ where
         );
 
         description.check_same_on_all(&settings, &world)?;
+        planner.check_fits(&loader, data.micro_batch)?;
         let (folder, checkpoint) = records::open(path, &world, &description, &mut callbacks)?;
         let mut counters = Counters::default();
         if let Some(checkpoint) = checkpoint {
@@ -103,6 +71,20 @@ where
         }
 
         let horizon = Horizon::new(settings.length, &loader, &data, &counters)?;
+        let plan = planner.plan(&loader, &data, horizon.steps)?;
+        callbacks.announce(Event::Planned { plan: &plan })?;
+        description.execution = description.execution.with("plan", &plan);
+        let circumstances = Circumstances {
+            hardware: planner.hardware.clone(),
+            precision: plan.precision,
+            workers: data.workers,
+            is_padded: data.is_padded,
+            accumulation: plan.accumulation,
+            time_breakdown: settings.time_breakdown,
+            is_debug_build: cfg!(debug_assertions),
+        };
+        let diagnosis = Diagnosis::new(circumstances, planner.flop_count());
+
         let records = |folder: RunFolder| {
             Checkpoints::of_run(path).sweep()?;
             folder.metrics_after(counters.step).map(|metrics| Records::new(folder, metrics))
@@ -116,6 +98,7 @@ where
             settings,
             description,
             horizon,
+            diagnosis,
             callbacks,
             in_flight: None,
             checkpoints: Checkpoints::of_run(path),
@@ -126,12 +109,4 @@ where
             last_validation,
         })
     }
-}
-
-fn check<D: Dataset, C: Collator<D::Item>>(
-    loader: &Loader<D, C>,
-    max_length: Option<usize>,
-) -> Result<()> {
-    loader.check()?;
-    max_length.map_or(Ok(()), |limit| loader.check_max_length(limit))
 }
