@@ -18,6 +18,8 @@ mod settings_file;
 mod sharding;
 
 #[doc(hidden)]
+pub mod check;
+#[doc(hidden)]
 pub mod durable;
 #[doc(hidden)]
 pub mod unwind;

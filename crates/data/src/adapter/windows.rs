@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use emberloom_core::check::at_least_one;
 use emberloom_core::{Dataset, Error, Fingerprint, Result, TokenSample};
 
 use super::documents::Documents;
@@ -40,9 +41,7 @@ impl<D: Dataset<Item = TokenSample>> Windows<D> {
     }
 
     fn cut(dataset: D, seq_length: usize, count: impl Fn(usize) -> usize) -> Result<Self> {
-        if seq_length == 0 {
-            return Err(Error::setting("seq_length", 0, "it must be at least 1"));
-        }
+        at_least_one("seq_length", seq_length)?;
         let (mut starts, mut tokens) = (vec![0], 0usize);
         for index in 0..dataset.len() {
             tokens = tokens

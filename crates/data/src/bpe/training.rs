@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use emberloom_core::check::at_least_one;
 use emberloom_core::{Error, Result, peak_memory};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -37,10 +38,8 @@ pub(super) struct Training<'a> {
 impl<'a> Training<'a> {
     /// Checks all that can be checked without the corpus.
     pub(super) fn new(settings: &'a BpeTrainer) -> Result<Self> {
-        let counts = [("the longest token", settings.longest_token), ("threads", settings.threads)];
-        if let Some((name, _)) = counts.iter().find(|(_, count)| *count == Some(0)) {
-            return Err(Error::setting(name, 0, "it must be at least 1"));
-        }
+        at_least_one("the longest token", settings.longest_token.unwrap_or(1))?;
+        at_least_one("threads", settings.threads.unwrap_or(1))?;
         let (size, mut blueprint) = (settings.vocab_size, settings.blueprint.clone());
         let budget = Budget::new(settings.memory_mb, size)?;
         blueprint.lead_with(&settings.special_tokens)?;

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use emberloom_core::check::at_least_one;
 use emberloom_core::{Error, Layout, Pack, Result};
 
 use super::CostModel;
@@ -24,15 +25,9 @@ impl<'a> Problem<'a> {
         max_samples: Option<usize>,
     ) -> Result<Self> {
         cost.check()?;
-        if max_samples == Some(0) {
-            return Err(Error::setting("the most samples in a pack", 0, "it must be at least 1"));
-        }
-        let problem = Self {
-            lengths,
-            cost,
-            capacity: layout.capacity(),
-            max_samples: max_samples.unwrap_or(usize::MAX),
-        };
+        let max_samples = max_samples.unwrap_or(usize::MAX);
+        at_least_one("the most samples in a pack", max_samples)?;
+        let problem = Self { lengths, cost, capacity: layout.capacity(), max_samples };
         match lengths.iter().max() {
             Some(&longest) if longest > problem.bin(widest).room => {
                 let shared = if widest > 1 {
