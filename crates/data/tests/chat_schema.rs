@@ -61,7 +61,8 @@ fn every_shape_of_a_row_gives_the_same_turns() {
 fn every_shape_of_a_tool_call_is_kept() {
     let call = json!({"name": "f", "arguments": {"x": 1}});
     let nested = json!({"type": "function", "function": {"name": "f", "arguments": "{\"x\": 1}"}});
-    let expected = [Message::assistant("").with_tool_call(ToolCall::new("f", json!({"x": 1})))];
+    let expected =
+        [Message::assistant("").with_tool_call(ToolCall::new("f", r#"{"x": 1}"#).unwrap())];
     for turn in [
         json!({"role": "assistant", "tool_calls": [nested]}),
         json!({"role": "assistant", "id": "m", "refusal": null, "annotations": [{}], "tool_calls": [nested]}),
@@ -72,8 +73,20 @@ fn every_shape_of_a_tool_call_is_kept() {
         let chat = read(json!({"messages": [turn], "tools": "[{\"name\": \"f\"}]"}));
         let chat = chat.unwrap();
         assert_eq!(chat.messages(), expected);
-        assert_eq!(chat.tools(), [json!({"type": "function", "function": {"name": "f"}})]);
+        let tools: Vec<_> = chat.tools().collect();
+        assert_eq!(tools, [r#"{"type":"function","function":{"name":"f"}}"#]);
     }
+}
+
+#[test]
+fn arguments_and_tools_are_json_text() {
+    let call = ToolCall::new("f", r#"{"z": "é", "a": [1, null]}"#).unwrap();
+    assert_eq!(call.arguments(), r#"{"z":"é","a":[1,null]}"#);
+
+    let error = ToolCall::new("f", "{x: 1}").unwrap_err().to_string();
+    assert!(error.contains("the call of `f` are not JSON"), "{error}");
+    let error = Conversation::default().with_tools(["{}", "f"]).unwrap_err().to_string();
+    assert!(error.contains("tool 2 is not JSON"), "{error}");
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn the_mask_counts_in_the_fingerprint() {
 
 #[test]
 fn all_that_is_lost_is_counted() {
-    let call = Message::assistant("").with_tool_call(ToolCall::new("f", json!({})));
+    let call = Message::assistant("").with_tool_call(ToolCall::new("f", "{}").unwrap());
     let records = vec![
         chat("q", Message::assistant("a")),
         chat("q", call),

@@ -32,10 +32,12 @@ fn chat(turns: &[&str]) -> Conversation {
 }
 
 fn calling() -> Conversation {
-    let call = Message::assistant("").with_tool_call(ToolCall::new("f", json!({"x": "</s>"})));
+    let call =
+        Message::assistant("").with_tool_call(ToolCall::new("f", r#"{"x": "</s>"}"#).unwrap());
     let answer = Message::assistant("b").with_reasoning("hm");
     Conversation::new([Message::user("q"), call, Message::tool("r"), answer])
-        .with_tools([json!({"name": "f"})])
+        .with_tools([r#"{"name": "f"}"#])
+        .unwrap()
 }
 
 /// The text of each run of trained tokens.

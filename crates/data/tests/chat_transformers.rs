@@ -86,7 +86,8 @@ fn values_are_written_as_in_python() {
         "a": {"it's": "<é & \"😀\">\n\\", "'\"": ""},
     });
     let answer = Message::assistant("ab c ").with_reasoning("hm");
-    let answer = answer.with_tool_call(ToolCall::new("f", arguments)).untrained();
+    let call = ToolCall::new("f", &arguments.to_string()).unwrap();
+    let answer = answer.with_tool_call(call).untrained();
     assert_as_transformers(&[Conversation::new([Message::user("q"), answer])], Some(template));
 }
 

@@ -1,5 +1,8 @@
-use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
+use emberloom_core::{Error, Result};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Message, ToolCall};
 
 /// A chat in OpenAI's form, which is the one that chat templates read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -15,10 +18,14 @@ impl Conversation {
         Self { messages: messages.into_iter().collect(), tools: Vec::new() }
     }
 
-    /// Offers tools, each as `{"type": "function", "function": {"name": .., "parameters": ..}}`.
-    #[must_use]
-    pub fn with_tools(self, tools: impl IntoIterator<Item = Value>) -> Self {
-        Self { tools: tools.into_iter().collect(), ..self }
+    /// Offers tools, each as the JSON text
+    /// `{"type": "function", "function": {"name": .., "parameters": ..}}`.
+    pub fn with_tools(self, tools: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let tools = tools.into_iter().zip(1u64..).map(|(tool, number)| {
+            serde_json::from_str(tool.as_ref())
+                .map_err(|error| Error::data(format!("tool {number} is not JSON: {error}")))
+        });
+        Ok(Self { tools: tools.collect::<Result<_>>()?, ..self })
     }
 
     /// The turns, in order.
@@ -26,9 +33,9 @@ impl Conversation {
         &self.messages
     }
 
-    /// The JSON schemas of the tools that may be called.
-    pub fn tools(&self) -> &[Value] {
-        &self.tools
+    /// The schemas of the tools that may be called, each as compact JSON.
+    pub fn tools(&self) -> impl ExactSizeIterator<Item = String> {
+        self.tools.iter().map(Value::to_string)
     }
 
     /// Applies `edit` to all the text that a template may write.
@@ -59,178 +66,5 @@ fn edit_json(value: &mut Value, edit: &dyn Fn(&mut String)) {
             }
         }
         Value::Null | Value::Bool(_) | Value::Number(_) => {}
-    }
-}
-
-/// One turn of a [`Conversation`].
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Message {
-    pub(super) role: String,
-    pub(super) content: String,
-    #[serde(rename = "reasoning_content", skip_serializing_if = "Option::is_none")]
-    pub(super) reasoning: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) name: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) tool_calls: Vec<ToolCall>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) tool_call_id: Option<String>,
-    #[serde(rename = "weight", serialize_with = "weight")]
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(super) untrained: bool,
-}
-
-fn weight<S: Serializer>(untrained: &bool, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_u8((!untrained).into())
-}
-
-impl Message {
-    /// A turn of any role.
-    pub fn new(role: impl Into<String>, content: impl Into<String>) -> Self {
-        Self { role: role.into(), content: content.into(), ..Self::default() }
-    }
-
-    /// Instructions for the whole conversation.
-    pub fn system(content: impl Into<String>) -> Self {
-        Self::new("system", content)
-    }
-
-    /// A turn of the user.
-    pub fn user(content: impl Into<String>) -> Self {
-        Self::new("user", content)
-    }
-
-    /// A turn of the assistant, which is what a model learns.
-    pub fn assistant(content: impl Into<String>) -> Self {
-        Self::new("assistant", content)
-    }
-
-    /// What a tool returned.
-    pub fn tool(content: impl Into<String>) -> Self {
-        Self::new("tool", content)
-    }
-
-    /// Sets what the assistant thought before it answered.
-    #[must_use]
-    pub fn with_reasoning(self, reasoning: impl Into<String>) -> Self {
-        Self { reasoning: Some(reasoning.into()), ..self }
-    }
-
-    /// Names the speaker, or the tool which answers.
-    #[must_use]
-    pub fn with_name(self, name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), ..self }
-    }
-
-    /// Adds a call of a tool.
-    #[must_use]
-    pub fn with_tool_call(mut self, call: ToolCall) -> Self {
-        self.tool_calls.push(call);
-        self
-    }
-
-    /// Names the call that this turn answers.
-    #[must_use]
-    pub fn with_tool_call_id(self, id: impl Into<String>) -> Self {
-        Self { tool_call_id: Some(id.into()), ..self }
-    }
-
-    /// Keeps an assistant turn as context, without learning it.
-    #[must_use]
-    pub fn untrained(self) -> Self {
-        Self { untrained: true, ..self }
-    }
-
-    /// Replaces the text.
-    #[must_use]
-    pub fn with_content(self, content: impl Into<String>) -> Self {
-        Self { content: content.into(), ..self }
-    }
-
-    /// `system`, `user`, `assistant` or `tool`, unless the data has other speakers.
-    pub fn role(&self) -> &str {
-        &self.role
-    }
-
-    /// The text, which may be empty.
-    pub fn content(&self) -> &str {
-        &self.content
-    }
-
-    /// What the assistant thought before it answered. Templates see it as `reasoning_content`.
-    pub fn reasoning(&self) -> Option<&str> {
-        self.reasoning.as_deref()
-    }
-
-    /// The speaker's name, or that of the tool which answers.
-    pub fn name(&self) -> Option<&str> {
-        self.name.as_deref()
-    }
-
-    /// The tools that the assistant calls in this turn.
-    pub fn tool_calls(&self) -> &[ToolCall] {
-        &self.tool_calls
-    }
-
-    /// The id of the call that this turn answers.
-    pub fn tool_call_id(&self) -> Option<&str> {
-        self.tool_call_id.as_deref()
-    }
-
-    /// Whether this assistant turn is only context, and not learned: OpenAI's `"weight": 0`.
-    pub fn is_untrained(&self) -> bool {
-        self.untrained
-    }
-
-    /// Whether the turn says nothing and calls nothing.
-    pub(super) fn is_blank(&self) -> bool {
-        self.content.trim().is_empty() && self.reasoning.is_none() && self.tool_calls.is_empty()
-    }
-}
-
-/// The assistant's call of a tool.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ToolCall {
-    pub(super) id: Option<String>,
-    pub(super) name: String,
-    pub(super) arguments: Value,
-}
-
-impl ToolCall {
-    /// A call without an id.
-    pub fn new(name: impl Into<String>, arguments: Value) -> Self {
-        Self { id: None, name: name.into(), arguments }
-    }
-
-    /// Sets what the tool's answer refers to.
-    #[must_use]
-    pub fn with_id(self, id: impl Into<String>) -> Self {
-        Self { id: Some(id.into()), ..self }
-    }
-
-    /// What the tool's answer refers to.
-    pub fn id(&self) -> Option<&str> {
-        self.id.as_deref()
-    }
-
-    /// The tool's name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The arguments: an object, as chat templates expect, unless the data held something else.
-    pub fn arguments(&self) -> &Value {
-        &self.arguments
-    }
-}
-
-impl Serialize for ToolCall {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let function = json!({ "name": self.name, "arguments": self.arguments });
-        match &self.id {
-            Some(id) => json!({ "id": id, "type": "function", "function": function }),
-            None => json!({ "type": "function", "function": function }),
-        }
-        .serialize(serializer)
     }
 }

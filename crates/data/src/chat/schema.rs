@@ -171,7 +171,7 @@ fn complete(mut messages: Vec<Message>, row: &Map<String, Value>) -> Result<Opti
             ));
         }
     }
-    Ok(Some(Conversation::new(messages).with_tools(column(row, TOOLS, turn::read_tools)?)))
+    Ok(Some(Conversation { messages, tools: column(row, TOOLS, turn::read_tools)? }))
 }
 
 /// Reads the first of the synonyms `names` that holds something.

@@ -20,9 +20,9 @@ const TEXT: &str = "a ab  é 12";
 fn load_and_use(file: &Path) -> Result<TokenSample> {
     let tokenizer = HfTokenizer::load(file.parent().unwrap())?;
     assert!(tokenizer.vocab_size() < 1 << 24, "a model would get a row for each id");
-    let call = Message::assistant("").with_tool_call(ToolCall::new("f", json!({"x": 1})));
+    let call = Message::assistant("").with_tool_call(ToolCall::new("f", r#"{"x": 1}"#).unwrap());
     let turns = [Message::user("a"), call, Message::tool("b"), Message::assistant("ab")];
-    let chat = Conversation::new(turns).with_tools([json!({"name": "f"})]);
+    let chat = Conversation::new(turns).with_tools([r#"{"name": "f"}"#]).unwrap();
     let used = tokenizer.encode(TEXT).and_then(|ids| tokenizer.decode(&ids));
     used.and_then(|_| tokenizer.encode_chat(&chat)).map_err(|error| error.context(file.display()))
 }

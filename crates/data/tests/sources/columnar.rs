@@ -179,7 +179,7 @@ fn a_tool_call_does_not_get_the_arguments_of_other_tools() {
     let arguments = object(vec![("x", one("1")), ("y", Arc::new(StringArray::new_null(1)))]);
     let call = object(vec![("name", one("f")), ("arguments", arguments)]);
     let turn = object(vec![("role", one("assistant")), ("tool_calls", call)]);
-    let call = ToolCall::new("f", serde_json::json!({"x": "1"}));
+    let call = ToolCall::new("f", r#"{"x": "1"}"#).unwrap();
     let expected = Conversation::new([Message::assistant("").with_tool_call(call)]);
     let files = arrow60::from_batches([batch("messages", turn)]).unwrap();
     assert_eq!(records(&files).unwrap(), [Record::Chat(expected)]);
