@@ -165,7 +165,7 @@ fn chats(
 ) -> Result<Box<dyn Dataset<Item = TokenSample>>> {
     if let Some(config) = &flags.mock {
         let mock = MockDataset::new(&config.parse()?, max_length, 0, flags.training.seed)?;
-        return Ok(Box::new(mock.vocabulary(tokenizer.vocab_size())?));
+        return Ok(Box::new(mock.vocab_size(tokenizer.vocab_size())?));
     }
     if flags.data.is_empty() {
         say!("no --data was given, so the chats are small sums, written out in one way");

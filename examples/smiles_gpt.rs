@@ -100,7 +100,7 @@ fn main() -> ExitCode {
 fn generate_from(flags: &Flags, device: &Device, folder: &Path) -> Result<()> {
     let export = sampling::export_in(folder)?;
     let saved = Pretrained::load(&export, device)?;
-    let tokenizer = SmilesTokenizer::from_pretrained(&export)?;
+    let tokenizer = SmilesTokenizer::load(&export)?;
     let known = (!flags.data.is_empty()).then(|| molecules(flags)).transpose()?;
     let samples = sample(flags, &saved.model, &tokenizer)?;
     samples.iter().try_for_each(|sample| writeln!(io::stdout(), "{sample}"))?;
@@ -152,7 +152,7 @@ fn train_on_molecules(flags: &Flags, device: &Device) -> Result<()> {
 fn train_on_mock(flags: &Flags, device: &Device, config: &MockConfig) -> Result<()> {
     let max_length = flags.max_length.unwrap_or(1024);
     let mock = MockDataset::new(config, max_length, 0, flags.training.seed)?
-        .vocabulary(flags.vocab_size)?;
+        .vocab_size(flags.vocab_size)?;
     let (cut, short) = (mock.truncated(), mock.left_out());
     say!("of the mock samples, {cut} were cut to {max_length} tokens, and {short} were too short");
     // As in Megatron-LM, a sample may have that many targets, and so one token more.

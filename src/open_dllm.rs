@@ -87,7 +87,7 @@ impl OpenDllm {
     pub fn loader<D: Dataset<Item = TokenSample>>(&self, chunks: D) -> Loader<D, PackingCollator> {
         Loader::new(chunks, PackingCollator, Budget::Tokens(Self::TOKENS_PER_STEP))
             .micro_batch(Budget::Tokens(Self::MICRO_BATCH_TOKENS))
-            .warm_up(Self::FIRST_STEP_TOKENS, self.batch_warmup_steps)
+            .warmup(Self::FIRST_STEP_TOKENS, self.batch_warmup_steps)
     }
 }
 

@@ -137,7 +137,7 @@ fn train_on_mock(
     };
     let max_length = max_length(flags, &model)?;
     let mock = MockDataset::new(&config.parse()?, max_length, 0, flags.training.seed)?;
-    let mock = Limited::truncate(mock.vocabulary(mask_id as usize)?, max_length)?;
+    let mock = Limited::truncate(mock.vocab_size(mask_id as usize)?, max_length)?;
     let held_out = (mock.len() / 20).min(16);
     let Split { train: kept, validation, .. } = Split::new(mock, held_out, flags.training.seed)?;
     let validation = (held_out > 0).then(|| Box::new(validation) as Samples);

@@ -95,7 +95,7 @@ impl Workload {
             "lognormal_sigma": sigma,
         });
         let config = serde_json::from_value(config).map_err(Error::other)?;
-        let samples = MockDataset::new(&config, max, 0, 0)?.vocabulary(self.mask_id() as usize)?;
+        let samples = MockDataset::new(&config, max, 0, 0)?.vocab_size(self.mask_id() as usize)?;
         let step = Budget::Tokens(self.tokens_per_step.saturating_mul(ranks));
         Ok(Loader::new(samples, PackingCollator, step))
     }

@@ -27,7 +27,7 @@ pub(crate) struct Flags {
 
 pub(crate) fn show(flags: &Flags, json: bool, out: &mut impl Write) -> Result<()> {
     let files = flags.data.open()?;
-    let tokenizer = HfTokenizer::from_pretrained(&flags.tokenizer)?
+    let tokenizer = HfTokenizer::load(&flags.tokenizer)?
         .train_on(if flags.train_on_all { TrainOn::Everything } else { TrainOn::default() })
         .parse_special_tokens(flags.parse_special_tokens);
     let store = TokenCache::default().store_records(&files, &tokenizer)?;

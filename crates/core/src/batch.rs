@@ -75,7 +75,7 @@ impl Spans {
 ///
 /// Positions restart in each sample, and targets are shifted within it. What is padding follows
 /// from the samples' lengths, never from a token's id.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TokenBatch {
     tokens: Vec<u32>,
     positions: Vec<u32>,

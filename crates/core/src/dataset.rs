@@ -7,6 +7,9 @@ use crate::{Fingerprint, Result};
 ///
 /// Because any item can be fetched at any time, an epoch can always start again and a run can
 /// resume anywhere. [`len`](Self::len) and [`get`](Self::get) are all that is required.
+///
+/// Keep a connection that is not `Sync` in a `Mutex`, or several in a pool.
+/// [`length`](Self::length) cannot fail and is called often, so read lengths into memory first.
 pub trait Dataset: Send + Sync {
     /// One sample.
     type Item;
@@ -63,6 +66,10 @@ macro_rules! forward_dataset {
                 (**self).get(index)
             }
 
+            fn is_empty(&self) -> bool {
+                (**self).is_empty()
+            }
+
             fn length(&self, index: usize) -> Option<usize> {
                 (**self).length(index)
             }
@@ -78,4 +85,4 @@ macro_rules! forward_dataset {
     )*};
 }
 
-forward_dataset!(Box<D>, Arc<D>);
+forward_dataset!(&D, Box<D>, Arc<D>);

@@ -1,6 +1,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::check::at_least_one;
 use crate::{Error, Result};
 
 /// Places the samples of one step on ranks and in micro-batches.
@@ -11,11 +12,17 @@ pub trait PackingScheduler: Send + Sync {
     fn schedule(&self, lengths: &[usize], layout: &Layout) -> Result<Plan>;
 }
 
-impl<S: PackingScheduler + ?Sized> PackingScheduler for Arc<S> {
-    fn schedule(&self, lengths: &[usize], layout: &Layout) -> Result<Plan> {
-        (**self).schedule(lengths, layout)
-    }
+macro_rules! forward_scheduler {
+    ($($pointer:ty),*) => {$(
+        impl<S: PackingScheduler + ?Sized> PackingScheduler for $pointer {
+            fn schedule(&self, lengths: &[usize], layout: &Layout) -> Result<Plan> {
+                (**self).schedule(lengths, layout)
+            }
+        }
+    )*};
 }
+
+forward_scheduler!(Box<S>, Arc<S>);
 
 /// The ranks that share a step, and what each can hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,14 +47,9 @@ impl Layout {
     }
 
     fn checked(self) -> Result<Self> {
-        let sizes = [
-            ("the data-parallel size", self.data_parallel),
-            ("the context-parallel size", self.context_parallel),
-            ("the capacity", self.capacity),
-        ];
-        if let Some((name, size)) = sizes.into_iter().find(|&(_, size)| size == 0) {
-            return Err(Error::setting(name, size, "it must be at least 1"));
-        }
+        at_least_one("the data-parallel size", self.data_parallel)?;
+        at_least_one("the context-parallel size", self.context_parallel)?;
+        at_least_one("the capacity", self.capacity)?;
         match self.data_parallel.saturating_mul(self.context_parallel) {
             ..=MAX_RANKS => Ok(self),
             ranks => Err(Error::setting(

@@ -1,7 +1,7 @@
 use crate::{Error, Result};
 
 /// One document, molecule or conversation as token ids, unshifted.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TokenSample {
     tokens: Vec<u32>,
     trained: Option<Vec<bool>>,

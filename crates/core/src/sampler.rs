@@ -15,12 +15,18 @@ pub trait Sampler: Send + Sync {
     }
 }
 
-impl<S: Sampler + ?Sized> Sampler for Arc<S> {
-    fn index(&self, position: u64, len: usize) -> Option<usize> {
-        (**self).index(position, len)
-    }
+macro_rules! forward_sampler {
+    ($($pointer:ty),*) => {$(
+        impl<S: Sampler + ?Sized> Sampler for $pointer {
+            fn index(&self, position: u64, len: usize) -> Option<usize> {
+                (**self).index(position, len)
+            }
 
-    fn positions(&self, len: usize) -> Option<u64> {
-        (**self).positions(len)
-    }
+            fn positions(&self, len: usize) -> Option<u64> {
+                (**self).positions(len)
+            }
+        }
+    )*};
 }
+
+forward_sampler!(Box<S>, Arc<S>);

@@ -150,3 +150,15 @@ fn a_store_tells_what_is_trained_without_loading() {
         }
     }
 }
+
+#[test]
+fn a_boxed_tokenizer_still_reads_chats() {
+    let plain = tokenizer();
+    let boxed: Box<dyn Tokenizer> = Box::new(plain.clone());
+    let records = || vec![chat("q", Message::assistant("a"))];
+    assert_eq!(boxed.fingerprint(), plain.fingerprint());
+    assert_eq!(
+        samples(&build(records(), &boxed).unwrap()),
+        samples(&build(records(), &plain).unwrap())
+    );
+}

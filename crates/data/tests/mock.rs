@@ -86,8 +86,8 @@ fn a_file_gives_the_lengths_and_a_config_may_be_a_file() {
     assert_eq!((lengths(&data), data.truncated(), data.left_out()), (vec![3, 6, 5], 1, 1));
     assert_eq!(data.get(1).unwrap().tokens(), [1, 2, 3, 4, 5, EOD]);
     assert_fails(data.get(3), "there are 3 items");
-    assert_fails(data.clone().vocabulary(1), "the size of the vocabulary is 1");
-    assert_eq!(data.vocabulary(4).unwrap().get(1).unwrap().tokens(), [1, 2, 3, 1, 2, EOD]);
+    assert_fails(data.clone().vocab_size(1), "the size of the vocabulary is 1");
+    assert_eq!(data.vocab_size(4).unwrap().get(1).unwrap().tokens(), [1, 2, 3, 1, 2, EOD]);
 
     fs::write(&csv, "1\n0\n").unwrap();
     assert_fails(MockDataset::new(&config, 5, EOD, 0), "no row has anything to learn");

@@ -51,19 +51,19 @@ fn sizes(loader: &Steps, count: usize) -> Vec<u64> {
 #[test]
 fn steps_grow_in_a_line_in_the_unit_of_the_budget() {
     let samples = loader(&[3], Budget::Samples(12));
-    assert_eq!(sizes(&samples.clone().warm_up(2, 4), 6), [2, 4, 7, 9, 12, 12]);
-    assert_eq!(sizes(&samples.clone().warm_up(2, 0), 2), [12, 12]);
-    assert_eq!(sizes(&samples.warm_up(2, u64::MAX), 2), [2, 2]);
-    assert_eq!(sizes(&loader(&[3], Budget::Tokens(12)).warm_up(3, 3), 5), [1, 2, 3, 4, 4]);
-    let unbounded = loader(&[3], Budget::Samples(usize::MAX)).warm_up(1, u64::MAX);
+    assert_eq!(sizes(&samples.clone().warmup(2, 4), 6), [2, 4, 7, 9, 12, 12]);
+    assert_eq!(sizes(&samples.clone().warmup(2, 0), 2), [12, 12]);
+    assert_eq!(sizes(&samples.warmup(2, u64::MAX), 2), [2, 2]);
+    assert_eq!(sizes(&loader(&[3], Budget::Tokens(12)).warmup(3, 3), 5), [1, 2, 3, 4, 4]);
+    let unbounded = loader(&[3], Budget::Samples(usize::MAX)).warmup(1, u64::MAX);
     assert_eq!(sizes(&unbounded, 3), [1, 1, 2]);
 }
 
 #[test]
 fn a_sample_over_a_small_step_takes_it_alone() {
-    let growing = loader(&[9, 1, 9, 1, 1], Budget::Tokens(10)).warm_up(2, 8);
+    let growing = loader(&[9, 1, 9, 1, 1], Budget::Tokens(10)).warmup(2, 8);
     assert_eq!(sizes(&growing, 5), [1, 1, 1, 2, 1]);
-    let too_long = loader(&[11], Budget::Tokens(10)).warm_up(2, 8);
+    let too_long = loader(&[11], Budget::Tokens(10)).warmup(2, 8);
     let error = too_long.boundaries(0..1).unwrap().next().unwrap().unwrap_err();
     assert!(error.to_string().starts_with("the step size is 10 tokens"), "{error}");
 }
@@ -71,14 +71,14 @@ fn a_sample_over_a_small_step_takes_it_alone() {
 #[test]
 fn the_first_size_must_fit_the_step() {
     for from in [0, 11] {
-        let error = loader(&[1], Budget::Tokens(10)).warm_up(from, 8).check().unwrap_err();
+        let error = loader(&[1], Budget::Tokens(10)).warmup(from, 8).check().unwrap_err();
         assert!(error.to_string().contains(&format!("warm-up is {from}, but")), "{error}");
     }
 }
 
 #[test]
 fn the_sampler_may_end_within_the_warm_up() {
-    let once = loader(&[1; 4], Budget::Tokens(9)).sampler(FullValidationSampler).warm_up(1, 8);
+    let once = loader(&[1; 4], Budget::Tokens(9)).sampler(FullValidationSampler).warmup(1, 8);
     assert_eq!(cuts(&once, 0..u64::MAX), [0..1, 1..3, 3..4]);
     assert!(cuts(&once, 5..u64::MAX).is_empty());
 }
@@ -88,7 +88,7 @@ fn a_late_resume_reads_no_more_than_the_warm_up() {
     for (cursor, most) in [(99, 30), (1 << 40, 6)] {
         let data = lengths(&[4]);
         let reads = Arc::clone(&data.1);
-        let loader = Loader::new(data, IdentityCollator, Budget::Tokens(20)).warm_up(4, 5);
+        let loader = Loader::new(data, IdentityCollator, Budget::Tokens(20)).warmup(4, 5);
         assert_eq!(cuts(&loader, cursor..cursor + 5).len(), 1);
         assert!(reads.load(Ordering::Relaxed) <= most, "{reads:?}");
     }
@@ -98,7 +98,7 @@ fn a_late_resume_reads_no_more_than_the_warm_up() {
 fn it_is_described_and_validation_has_none() {
     let plain = loader(&[1], Budget::Samples(8));
     assert_eq!(plain.describe().warm_up, None);
-    let growing = plain.warm_up(2, 4);
+    let growing = plain.warmup(2, 4);
     assert_eq!(growing.describe().warm_up, Some(Settings::new().with("from", 2).with("steps", 4)));
     assert_eq!(sizes(&growing.for_validation(lengths(&[1; 10])), 3), [8, 2]);
 }
@@ -115,7 +115,7 @@ proptest! {
         start in prop_oneof![Just(0), 0..40u64],
     ) {
         let loader = Loader::new(lengths(&items), IdentityCollator, Budget::Tokens(30));
-        let loader = loader.warm_up(from, steps);
+        let loader = loader.warmup(from, steps);
         let whole = cuts(&loader, start..100);
         for (done, next) in whole.iter().enumerate() {
             prop_assert_eq!(&cuts(&loader, next.start..100), &whole[done..]);

@@ -43,7 +43,7 @@ impl Training {
     {
         let mut loader = self.loader(job.samples, &job.model, &job.defaults);
         if let Some((tokens, steps)) = job.batch_warm_up {
-            loader = loader.warm_up(tokens, steps);
+            loader = loader.warmup(tokens, steps);
         }
         let learner = Learner::new(job.model, job.objective, loader, self.settings(&job.defaults))
             .optimizer(self.optimizer(&job.defaults))
@@ -115,7 +115,7 @@ impl Training {
         let [_, width] = model.output_weight().dims();
         Loader::new(dataset, collator, Budget::Tokens(tokens_per_step))
             .micro_batch(micro_batch.map(Budget::Tokens))
-            .scheduler(self.scheduler.with_cost(CostModel::transformer(width)))
+            .scheduler(self.scheduler.build(CostModel::transformer(width)))
             .context_parallel(self.context_parallel)
             .seed(self.seed)
             .workers(self.workers)

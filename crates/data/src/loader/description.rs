@@ -37,11 +37,6 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
     #[doc(hidden)]
     pub fn describe(&self) -> LoaderDescription {
         let (len, sampler) = (self.dataset.len(), self.order());
-        // A sampler is known by what it does: by some positions of its first two epochs.
-        let mut order = Fingerprint::builder();
-        for position in (0..64).chain(len as u64..len as u64 + 64) {
-            order.number(sampler.index(position, len).map_or(u64::MAX, |index| index as u64));
-        }
         LoaderDescription {
             len,
             positions: sampler.positions(len),
@@ -55,7 +50,7 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
             data: Settings::new()
                 .with("samples", len)
                 .with("fingerprint", self.dataset.fingerprint())
-                .with("order", order.finish()),
+                .with("order", self.probe_order()),
             division: Settings::new()
                 .with("micro_batch", self.micro_batch)
                 .with("context_parallel", self.context_parallel)
@@ -66,5 +61,29 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
                 .with("workers", self.workers)
                 .with("prefetch", self.prefetch),
         }
+    }
+
+    /// A value to save beside a cursor, which tells whether a later loader reads the same items at
+    /// the same positions.
+    ///
+    /// It covers the dataset's size and [fingerprint](Dataset::fingerprint), and the start of the
+    /// first two epochs of the order. Budgets, ranks and the collator play no part.
+    pub fn fingerprint(&self) -> Fingerprint {
+        let mut builder = Fingerprint::builder();
+        builder.number(self.dataset.len() as u64).part(self.probe_order());
+        if let Some(items) = self.dataset.fingerprint() {
+            builder.part(items);
+        }
+        builder.finish()
+    }
+
+    /// A sampler is known by what it does: by some positions of its first two epochs.
+    fn probe_order(&self) -> Fingerprint {
+        let (len, sampler) = (self.dataset.len(), self.order());
+        let mut order = Fingerprint::builder();
+        for position in (0..64).chain(len as u64..len as u64 + 64) {
+            order.number(sampler.index(position, len).map_or(u64::MAX, |index| index as u64));
+        }
+        order.finish()
     }
 }

@@ -95,7 +95,7 @@ impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
     /// unit of the full budget. A sample that is larger than such a budget takes that step alone.
     /// `from` must be between 1 and the full budget. With 0 `steps` there is no warm-up.
     #[must_use]
-    pub fn warm_up(self, from: usize, steps: u64) -> Self {
+    pub fn warmup(self, from: usize, steps: u64) -> Self {
         Self { warm_up: (steps > 0).then_some(WarmUp { from, steps }), ..self }
     }
 
@@ -241,7 +241,8 @@ where
 {
     /// Starts loading the steps in `positions`. They end early if the sampler does.
     ///
-    /// To resume, start at the end of the last step that was consumed.
+    /// The last step ends where `positions` does, so give the whole run's range, and not one
+    /// epoch's at a time. To resume, start at the end of the last step that was consumed.
     pub fn steps(&self, positions: Range<u64>) -> Result<Steps<C::Batch>> {
         let cuts = self.cutter(positions)?;
         let loader = self.clone();

@@ -14,7 +14,7 @@ const IGNORED: i64 = -100;
 /// unshifted `labels` or Megatron's `tokens` with shifted `labels`. Labels and a `loss_mask` beside
 /// them are optional; a label of -100 or a mask of 0 is not trained. With
 /// `cu_seqlens_padded`, samples start there, and `cu_seqlens` gives only their lengths.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Columns")]
 pub struct PackedRow {
     samples: Vec<TokenSample>,

@@ -3,7 +3,7 @@ use emberloom_core::{Error, Result};
 use super::VarlenSample;
 
 /// [`VarlenSample`]s in one of Megatron's layouts. Each buffer has the batch's [`shape`](Self::shape).
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct VarlenBatch {
     tokens: Vec<u32>,
     labels: Vec<u32>,

@@ -89,7 +89,7 @@ impl VarlenFormat {
 /// A sample as Megatron's variable-length training reads it: shifted, padded, with both lengths.
 ///
 /// Every list has [`padded_len`](Self::padded_len) entries.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct VarlenSample {
     /// The tokens, and the last label.
     ids: Vec<u32>,

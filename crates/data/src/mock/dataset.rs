@@ -63,7 +63,7 @@ impl MockDataset {
 
     /// Makes the made-up ids start again from 1 where they would reach `size`, for a model whose
     /// vocabulary is smaller than the longest sample. Ids from a corpus stay as they are.
-    pub fn vocabulary(self, size: usize) -> Result<Self> {
+    pub fn vocab_size(self, size: usize) -> Result<Self> {
         if size < 2 || size <= self.eod_id as usize {
             let problem = format!("it must hold id 1 and the end token, {}", self.eod_id);
             return Err(Error::setting("the size of the vocabulary", size, problem));

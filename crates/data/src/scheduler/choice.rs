@@ -22,7 +22,7 @@ pub enum SchedulerChoice {
 
 impl SchedulerChoice {
     /// The scheduler, set to even out `cost`.
-    pub fn with_cost(self, cost: CostModel) -> Arc<dyn PackingScheduler> {
+    pub fn build(self, cost: CostModel) -> Arc<dyn PackingScheduler> {
         match self {
             Self::DpBalanced => Arc::new(DpBalanced::new().cost(cost)),
             Self::DynamicCp => Arc::new(DynamicCp::new().cost(cost)),
@@ -32,7 +32,7 @@ impl SchedulerChoice {
 
 impl PackingScheduler for SchedulerChoice {
     fn schedule(&self, lengths: &[usize], layout: &Layout) -> Result<Plan> {
-        self.with_cost(CostModel::default()).schedule(lengths, layout)
+        self.build(CostModel::default()).schedule(lengths, layout)
     }
 }
 

@@ -64,14 +64,11 @@ impl SmilesTokenizer {
     }
 
     /// Reads the `tokenizer.json` that [`save`](Self::save) wrote, given the file or its folder.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        tokenizer_json::read(path.as_ref()).map(Self::new)
-    }
-
-    /// Like [`load`](Self::load), but what is not on disk and has the form `owner/name` is fetched
-    /// from the Hugging Face Hub. That needs the feature `hub`.
-    pub fn from_pretrained(path_or_id: impl AsRef<Path>) -> Result<Self> {
-        Self::load(locate(path_or_id.as_ref())?)
+    ///
+    /// What is not on disk and has the form `owner/name` is fetched from the Hugging Face Hub, with
+    /// a warning that says so. That needs the feature `hub`.
+    pub fn load(path_or_id: impl AsRef<Path>) -> Result<Self> {
+        tokenizer_json::read(&locate(path_or_id.as_ref())?).map(Self::new)
     }
 
     /// Writes the files that Transformers' `AutoTokenizer.from_pretrained` loads into `folder`.

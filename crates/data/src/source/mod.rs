@@ -32,7 +32,9 @@ pub(crate) use self::table::{Columns, Table};
 
 /// Records of text that can be read from the start any number of times.
 ///
-/// Every [`Dataset`] of strings is one.
+/// Every [`Dataset`] of strings is one, and is read whole for its
+/// [`content_id`](Self::content_id). To avoid that, implement this trait on a type that is not a
+/// `Dataset`.
 pub trait TextSource {
     /// Calls `sink` on each record in order, and counts what was passed over.
     ///

@@ -2,8 +2,8 @@ mod added;
 mod encoded;
 mod files;
 mod hf;
+mod locate;
 mod pipeline;
-mod pretrained;
 mod special;
 
 use emberloom_core::{Error, Fingerprint, Result};
@@ -14,7 +14,7 @@ pub(crate) use self::encoded::Rejection;
 pub(crate) use self::files::FILES;
 pub(crate) use self::files::{Config, read_tokenizer};
 pub use self::hf::HfTokenizer;
-pub(crate) use self::pretrained::locate;
+pub(crate) use self::locate::locate;
 pub(crate) use self::special::{MARKS, SpecialTokens, unused_marks};
 use crate::Record;
 
@@ -41,5 +41,23 @@ pub trait Tokenizer: Send + Sync {
                 "this is a chat, but the tokenizer reads only plain text; use an HfTokenizer",
             )),
         }
+    }
+}
+
+impl<T: Tokenizer + ?Sized> Tokenizer for Box<T> {
+    fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        (**self).encode(text)
+    }
+
+    fn vocab_size(&self) -> usize {
+        (**self).vocab_size()
+    }
+
+    fn fingerprint(&self) -> Fingerprint {
+        (**self).fingerprint()
+    }
+
+    fn encode_record(&self, record: &Record) -> Result<Encoded> {
+        (**self).encode_record(record)
     }
 }

@@ -26,8 +26,12 @@ fn consume(rank: usize, cursor: &Path, steps: usize) -> Result<Vec<TokenBatch>> 
         .seed(7);
     loader.check()?;
 
+    let data = format!("{} ", loader.fingerprint());
     let start = match cursor.exists() {
-        true => fs::read_to_string(cursor)?.parse().map_err(Error::other)?,
+        true => match fs::read_to_string(cursor)?.strip_prefix(&data) {
+            Some(position) => position.parse().map_err(Error::other)?,
+            None => return Err(Error::data("the cursor was saved for other data")),
+        },
         false => 0,
     };
     let end = EPOCHS * loader.dataset().len() as u64;
@@ -35,7 +39,7 @@ fn consume(rank: usize, cursor: &Path, steps: usize) -> Result<Vec<TokenBatch>> 
     for step in loader.steps(start..end)?.take(steps) {
         let step = step?;
         batches.extend(step.micro_batches.into_iter().map(|micro_batch| micro_batch.batch));
-        fs::write(cursor, step.positions.end.to_string())?;
+        fs::write(cursor, format!("{data}{}", step.positions.end))?;
     }
     Ok(batches)
 }

@@ -8,7 +8,7 @@ use emberloom_core::{Error, ErrorKind, Fingerprint, Result, TokenSample};
 
 use super::files::{Config, read_tokenizer, tokenizer_in, write_tokenizer};
 use super::pipeline::{Pipeline, contained};
-use super::{Encoded, Rejection, Tokenizer, added, unused_marks};
+use super::{Encoded, Rejection, Tokenizer, added, locate, unused_marks};
 use crate::Record;
 use crate::chat::{ChatTemplate, TrainOn};
 
@@ -47,8 +47,11 @@ impl HfTokenizer {
     ///
     /// Special tokens and the chat template come from `tokenizer_config.json` and
     /// `chat_template.jinja` beside it. Without a template, chats are written in ChatML.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let (file, json, config) = read_tokenizer(path.as_ref())?;
+    ///
+    /// What is not on disk and has the form `owner/name` is fetched from the Hugging Face Hub, with
+    /// a warning that says so. That needs the feature `hub`.
+    pub fn load(path_or_id: impl AsRef<Path>) -> Result<Self> {
+        let (file, json, config) = read_tokenizer(&locate(path_or_id.as_ref())?)?;
         Self::new(json, config).map_err(|error| error.context(file.display()))
     }
 
