@@ -9,11 +9,10 @@ use std::hint::black_box;
 use std::path::Path;
 use std::time::Instant;
 
+use emberloom::packing::{Layout, PackingScheduler, SchedulerChoice};
 use emberloom::prelude::*;
 use emberloom::smiles::{SmilesTokenizer, SyntheticMolecules};
-use emberloom::{
-    DataFiles, HfTokenizer, Layout, PackingScheduler, SchedulerChoice, Seed, TextSource, TokenStore,
-};
+use emberloom::{Seed, TextSource, TokenStore};
 
 fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
@@ -56,7 +55,7 @@ fn planning() -> Result<()> {
 /// One shuffled epoch, in packed micro-batches.
 fn loading(store: TokenStore) -> Result<()> {
     let (samples, mean) = (store.len() as u64, store.tokens() / store.len() as u64);
-    let loader = Loader::new(store, PackingCollator, Budget::Tokens(65_536))
+    let loader = Loader::new(store, PackingCollator::new(), Budget::Tokens(65_536))
         .micro_batch(Budget::Tokens(8192));
     for workers in [0, 2] {
         let steps = loader.clone().workers(workers).prefetch(4);

@@ -18,11 +18,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
+use emberloom::Settings;
+use emberloom::adapter::{Limited, Measured};
 use emberloom::burn::tensor::Device;
 use emberloom::chat::{Conversation, Message};
 use emberloom::mock::MockDataset;
 use emberloom::prelude::*;
-use emberloom::{Limited, Measured, Settings, TokenSample};
 use serde::Serialize;
 
 use crate::exit::say;
@@ -123,7 +124,7 @@ fn fine_tune(flags: &Flags, device: &Device) -> Result<()> {
     let job = Job {
         fixed: Some(Settings::new().with("max_length", max_length(flags, &pretrained)?)),
         model: pretrained.model,
-        objective: CausalLm,
+        objective: CausalLm::new(),
         samples: train,
         validation: (!validation.is_empty()).then_some(validation),
         defaults: Defaults {

@@ -24,8 +24,9 @@ fn main() -> Result<()> {
     let config = Gpt2Config::new(tokenizer.vocab_size(), tokens.longest()).layers(2).width(64);
     let model = config.init(0, &DeviceChoice::Auto.open()?)?;
 
-    let loader = Loader::new(tokens, PackingCollator, Budget::Tokens(1024));
-    let learner = Learner::new(model, CausalLm, loader, RunSettings::new(RunLength::Epochs(30)));
+    let loader = Loader::new(tokens, PackingCollator::new(), Budget::Tokens(1024));
+    let learner =
+        Learner::new(model, CausalLm::new(), loader, RunSettings::new(RunLength::Epochs(30)));
     let trained = learner.callback(Progress::new()).run("runs/esters")?.model;
 
     let sampling = Generation::new().end_id(tokenizer.end_id());

@@ -19,11 +19,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use clap::Parser;
+use emberloom::adapter::Subset;
 use emberloom::burn::tensor::Device;
 use emberloom::mock::{MockConfig, MockDataset};
 use emberloom::prelude::*;
 use emberloom::smiles::{SampleQuality, SmilesFiles, SmilesTokenizer, SyntheticMolecules};
-use emberloom::{Gpt2, Outcome, Settings, Subset, TextSource, TokenSample, TokenStore};
+use emberloom::{Gpt2, Outcome, Settings, TextSource, TokenStore};
 use serde::Serialize;
 
 use crate::exit::say;
@@ -185,7 +186,7 @@ where
         .for_new_model(&flags.training, flags.width);
     let job = Job {
         model,
-        objective: CausalLm,
+        objective: CausalLm::new(),
         samples: train.clone(),
         validation: (!validation.is_empty()).then_some(validation),
         defaults,

@@ -13,8 +13,9 @@ use std::time::Instant;
 
 use clap::Parser;
 use emberloom::bpe::{BpeKind, BpeTrainer};
+use emberloom::profile::peak_memory;
 use emberloom::smiles::SmilesFiles;
-use emberloom::{DataFiles, Error, Result, SingleProcess, World, peak_memory};
+use emberloom::{DataFiles, Error, Result, World};
 
 use crate::exit::say;
 
@@ -61,7 +62,7 @@ struct Flags {
 
 fn main() -> ExitCode {
     let flags: Flags = config::parse();
-    exit::run(Ok(World::new(SingleProcess)), || train(&flags))
+    exit::run(Ok(World::single()), || train(&flags))
 }
 
 fn train(flags: &Flags) -> Result<()> {

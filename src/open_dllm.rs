@@ -8,7 +8,8 @@ use emberloom_models::{MaskedDiffusion, Prediction, Weighting};
 ///
 /// ```no_run
 /// # use emberloom::prelude::*;
-/// # use emberloom::{Limited, OpenDllm};
+/// # use emberloom::adapter::Limited;
+/// # use emberloom::OpenDllm;
 /// let (recipe, device) = (OpenDllm::new(), DeviceChoice::Auto.open()?);
 /// let qwen = Pretrained::load("Qwen/Qwen2.5-Coder-0.5B", &device)?;
 /// let qwen = qwen.with_special_token("mask_token", OpenDllm::MASK)?;
@@ -85,7 +86,7 @@ impl OpenDllm {
 
     /// Its steps and micro-batches of `chunks`.
     pub fn loader<D: Dataset<Item = TokenSample>>(&self, chunks: D) -> Loader<D, PackingCollator> {
-        Loader::new(chunks, PackingCollator, Budget::Tokens(Self::TOKENS_PER_STEP))
+        Loader::new(chunks, PackingCollator::new(), Budget::Tokens(Self::TOKENS_PER_STEP))
             .micro_batch(Budget::Tokens(Self::MICRO_BATCH_TOKENS))
             .warmup(Self::FIRST_STEP_TOKENS, self.batch_warmup_steps)
     }

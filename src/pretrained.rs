@@ -67,7 +67,7 @@ impl Pretrained {
     /// As [`export`](Self::export), with the weights in another type or in smaller shards.
     pub fn export_as(&self, folder: impl AsRef<Path>, format: &ExportFormat) -> Result<()> {
         let (folder, mut generation) = (folder.as_ref(), self.generation.clone());
-        self.model.export(folder, format)?;
+        self.model.export_as(folder, format)?;
         self.tokenizer.save(folder)?;
         // With this mark, Transformers would go by `config.json`, which has one stop id.
         generation.shift_remove("_from_model_config");

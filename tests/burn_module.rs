@@ -13,7 +13,7 @@ use emberloom::burn::nn::{
 use emberloom::burn::tensor::{Device, TensorData};
 use emberloom::burn::{self, Tensor};
 use emberloom::prelude::*;
-use emberloom::{IdentityCollator, LossSum, Objective, Seed, StepContext};
+use emberloom::{IdentityCollator, Seed};
 
 type Image = [f32; 16];
 

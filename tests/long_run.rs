@@ -6,9 +6,10 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{array, fs};
 
+use emberloom::adapter::Measured;
 use emberloom::burn::tensor::Device;
 use emberloom::prelude::*;
-use emberloom::{Control, Event, Measured, Seed, TokenSample};
+use emberloom::{Control, Event, Seed};
 
 const STEPS: u64 = 10_000;
 const SAVE_EVERY: u64 = 50;
@@ -43,7 +44,7 @@ fn nothing_grows_over_ten_thousand_steps_with_saves() -> Result<()> {
         Measured::new(samples, TokenSample::len)
     };
     let model = Gpt2Config::new(11, 24).layers(1).width(8).heads(2).init(0, &Device::flex())?;
-    let loader = Loader::new(samples(500)?, PackingCollator, Budget::Samples(3)).workers(2);
+    let loader = Loader::new(samples(500)?, PackingCollator::new(), Budget::Samples(3)).workers(2);
     let settings = RunSettings::new(RunLength::Steps(STEPS)).keep_best(true);
     let settings = settings.save_every(SAVE_EVERY).eval_every(SAVE_EVERY);
 
@@ -62,7 +63,7 @@ fn nothing_grows_over_ten_thousand_steps_with_saves() -> Result<()> {
         Ok(Control::Continue)
     };
     let run = tempfile::tempdir()?;
-    let learner = Learner::new(model, CausalLm, loader, settings).validation(samples(8)?);
+    let learner = Learner::new(model, CausalLm::new(), loader, settings).validation(samples(8)?);
     let outcome = learner.callback(TensorBoard::new(run.path())).callback(watch).run(&run)?;
     assert_eq!((outcome.step, outcome.skipped, saves), (STEPS, 0, STEPS / SAVE_EVERY));
 

@@ -1,6 +1,7 @@
 //! Cases that can be worked out by hand.
 
-use emberloom::{DpBalanced, Layout, Result};
+use emberloom::Result;
+use emberloom::packing::{DpBalanced, Layout};
 
 use crate::model::compute;
 use crate::network::Network;

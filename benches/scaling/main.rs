@@ -10,7 +10,8 @@ mod network;
 mod step;
 
 use emberloom::mock::MockDataset;
-use emberloom::{CostModel, Dataset, DpBalanced, DynamicCp, Layout, PackingScheduler, Result};
+use emberloom::packing::{CostModel, DpBalanced, DynamicCp, Layout, PackingScheduler};
+use emberloom::{Dataset, Result};
 use serde_json::json;
 
 use self::network::Network;

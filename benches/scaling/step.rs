@@ -3,7 +3,8 @@
 use std::fmt;
 use std::ops::{AddAssign, Range};
 
-use emberloom::{Layout, Pack, PackingScheduler, Result, Shard, Sharding};
+use emberloom::Result;
+use emberloom::packing::{Layout, Pack, PackingScheduler, Shard, Sharding};
 
 use crate::model::{self, GRADIENT_BYTES, KEY_VALUE_BYTES, LAYERS, UPDATE_SECONDS};
 use crate::network::Network;

@@ -20,15 +20,14 @@ mod writing;
 use std::path::Path;
 use std::process::ExitCode;
 
+use emberloom::adapter::{EndPadded, Limited};
 use emberloom::bpe::{BpeKind, BpeTrainer};
 use emberloom::burn::tensor::Device;
 use emberloom::humaneval::Problem;
 use emberloom::mock::MockDataset;
 use emberloom::prelude::*;
-use emberloom::{
-    EndPadded, ExportFormat, HfModel, Limited, OpenDllm, Outcome, Prediction, Settings,
-    TokenSample, find_source_code,
-};
+use emberloom::source::find_source_code;
+use emberloom::{HfModel, OpenDllm, Outcome, Prediction, Settings};
 
 use crate::exit::say;
 use crate::flags::{Flags, Shape};
@@ -146,7 +145,7 @@ fn train_on_mock(
         return Ok(());
     };
     let Some(mut pretrained) = initial else {
-        return model.export(flags.out.join("model"), &ExportFormat::new());
+        return model.export(flags.out.join("model"));
     };
     pretrained.model = model;
     pretrained.export(flags.out.join("model"))
@@ -207,7 +206,7 @@ fn train(
             (defaults, MaskedDiffusion::new(mask_id))
         }
     };
-    let objective = flags.weighting.map_or(objective, |weighting| objective.weighting(weighting));
+    let objective = flags.weighting.into_iter().fold(objective, MaskedDiffusion::weighting);
     let shift = flags.shift.unwrap_or(flags.recipe.is_some() || model.prediction().shift() > 0);
     let model =
         model.predicting(if shift { Prediction::MaskedShifted } else { Prediction::Masked });

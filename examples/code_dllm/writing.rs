@@ -61,7 +61,7 @@ fn fill(flags: &Flags, model: &Pretrained, prompts: &[(&str, &str)]) -> Result<V
         say!("{trimmed} prompts were trimmed to fit --max-length {max_length}");
     }
 
-    let unmasking = model.unmasking()?.algorithm(flags.writing.algorithm).top_p(0.95);
+    let unmasking = model.unmasking()?.order(flags.writing.algorithm).top_p(0.95);
     let unmasking = unmasking
         .temperature(flags.writing.temperature)
         .seed(flags.training.seed)

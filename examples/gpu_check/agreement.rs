@@ -1,7 +1,7 @@
 //! Holds a whole model's first steps to the CPU's.
 
 use emberloom::burn::tensor::Device;
-use emberloom::{Control, Event, Learner, Precision, Result, SingleProcess, World};
+use emberloom::{Control, Event, Learner, Precision, Result, World};
 use tempfile::TempDir;
 
 use crate::checks::{Checks, Series};
@@ -25,7 +25,7 @@ fn train(workload: &Workload, device: &Device, precision: Precision) -> Result<S
     let (model, settings) = (workload.model(device)?, workload.settings(precision).stop_after(3));
     let (mut losses, mut norms) = (Vec::new(), Vec::new());
     Learner::new(model, workload.objective(), workload.loader(1)?, settings)
-        .world(World::new(SingleProcess))
+        .world(World::single())
         .callback(|event: &Event<'_>| -> Result<Control> {
             if let Event::Stepped { report, .. } = event {
                 losses.push(report.loss as f32);

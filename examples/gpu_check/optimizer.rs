@@ -6,11 +6,9 @@ use std::path::Path;
 use emberloom::burn::module::{Module, Param};
 use emberloom::burn::tensor::{Device, TensorData};
 use emberloom::burn::{self, Tensor};
+use emberloom::optimizer::ParameterGroup;
 use emberloom::prelude::*;
-use emberloom::{
-    Control, Event, IdentityCollator, LossSum, Objective, ParameterGroup, Seed, SingleProcess,
-    StepContext,
-};
+use emberloom::{Control, Event, IdentityCollator, Seed};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -84,7 +82,7 @@ fn train(device: &Device, folder: &Path) -> Result<Series> {
     let mut norms = Vec::new();
     let outcome = Learner::new(Tensors::new(device), Pull, loader, settings)
         .optimizer(optimizer)
-        .world(World::new(SingleProcess))
+        .world(World::single())
         .callback(|event: &Event<'_>| -> Result<Control> {
             if let Event::Stepped { report, .. } = event {
                 norms.push(report.grad_norm as f32);

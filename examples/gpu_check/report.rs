@@ -7,7 +7,8 @@ use std::path::Path;
 use std::time::Instant;
 
 use emberloom::burn::tensor::Device;
-use emberloom::{Error, Hardware, KernelProfile, Precision, Recompute, Result};
+use emberloom::profile::KernelProfile;
+use emberloom::{Error, Hardware, Precision, Recompute, Result};
 use serde::{Serialize, Serializer};
 
 use crate::checks::Checks;

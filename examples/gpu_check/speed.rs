@@ -5,9 +5,8 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use emberloom::burn::tensor::Device;
-use emberloom::{
-    Control, Error, Event, GpuProfile, GpuProfiler, Learner, Result, RunSettings, StepReport, World,
-};
+use emberloom::profile::{GpuProfile, GpuProfiler};
+use emberloom::{Control, Error, Event, Learner, Result, RunSettings, StepReport, World};
 use serde::Serialize;
 use tempfile::TempDir;
 

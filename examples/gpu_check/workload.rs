@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use emberloom::burn::tensor::Device;
 use emberloom::mock::MockDataset;
 use emberloom::prelude::*;
-use emberloom::{HfModel, LossSum, Objective, Precision, Prediction, StepContext, TokenBatch};
+use emberloom::{HfModel, Precision, Prediction, TokenBatch};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -97,7 +97,7 @@ impl Workload {
         let config = serde_json::from_value(config).map_err(Error::other)?;
         let samples = MockDataset::new(&config, max, 0, 0)?.vocab_size(self.mask_id() as usize)?;
         let step = Budget::Tokens(self.tokens_per_step.saturating_mul(ranks));
-        Ok(Loader::new(samples, PackingCollator, step))
+        Ok(Loader::new(samples, PackingCollator::new(), step))
     }
 
     /// For the warm-up, the measured steps, and one in which each kernel is timed.
@@ -151,7 +151,7 @@ impl Objective<HfModel> for Counting<'_> {
             flops.set(flops.get() + workload.flops(rows.len(), targets));
         }
         match workload.family {
-            Family::Gpt2 => CausalLm.loss(model, batch, step),
+            Family::Gpt2 => CausalLm::new().loss(model, batch, step),
             Family::Qwen2 => MaskedDiffusion::new(workload.mask_id()).loss(model, batch, step),
         }
     }

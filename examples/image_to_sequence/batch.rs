@@ -1,6 +1,7 @@
 //! The collator: each field padded by itself, with its true sizes.
 
-use emberloom::{CollateContext, Collator, PadTo, PaddedImages, PaddedSequences, Result};
+use emberloom::padding::{PadTo, PaddedImages, PaddedSequences};
+use emberloom::{CollateContext, Collator, Result};
 
 use crate::model::STRIDE;
 use crate::scores::{PAD, Score, WHITE};

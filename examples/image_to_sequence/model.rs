@@ -1,5 +1,6 @@
 //! The model: a convolutional encoder and a transformer decoder, from Burn's own layers.
 
+use emberloom::Result;
 use emberloom::burn::module::Module;
 use emberloom::burn::nn::attention::generate_autoregressive_mask;
 use emberloom::burn::nn::conv::{Conv2d, Conv2dConfig};
@@ -12,7 +13,7 @@ use emberloom::burn::nn::{
 use emberloom::burn::tensor::activation::relu;
 use emberloom::burn::tensor::{Bool, Device, Int, TensorData};
 use emberloom::burn::{self, Tensor};
-use emberloom::{PaddedImages, PaddedSequences, Result};
+use emberloom::padding::{PaddedImages, PaddedSequences};
 
 use crate::scores::{
     MOST_INPUTS, MOST_NOTES, MOST_STAVES, NOTE_WIDTH, STAVE_HEIGHT, VOCABULARY, WHITE,

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use emberloom::burn::tensor::Device;
-use emberloom::{Dataset, Image, PadTo, PaddedImages, PaddedSequences, Result};
+use emberloom::padding::{Image, PadTo, PaddedImages, PaddedSequences};
+use emberloom::{Dataset, Result};
 
 use crate::model::{Reader, STRIDE};
 use crate::scores::{BAR_LINE, END, FIRST_NOTE, MOST_INPUTS, PAD, PITCHES, START, Scores, WHITE};

@@ -1,6 +1,7 @@
 //! The dataset: random music, drawn in black on white.
 
-use emberloom::{Dataset, Fingerprint, Image, Result, Seed};
+use emberloom::padding::Image;
+use emberloom::{Dataset, Fingerprint, Result, Seed};
 
 pub(crate) const PAD: u32 = 0;
 pub(crate) const START: u32 = 1;

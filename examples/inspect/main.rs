@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-use emberloom::{DataFiles, Result, SingleProcess, World};
+use emberloom::{DataFiles, Result, World};
 
 /// Shows what training would see.
 #[derive(Parser)]
@@ -53,7 +53,7 @@ impl Data {
 fn main() -> ExitCode {
     let Flags { command, json } = Flags::parse();
     let out = &mut BufWriter::new(io::stdout().lock());
-    exit::run(Ok(World::new(SingleProcess)), || {
+    exit::run(Ok(World::single()), || {
         let shown = match command {
             Command::Records(flags) => records::show(&flags, json, out),
             Command::Tokens(flags) => tokens::show(&flags, json, out),

@@ -3,9 +3,8 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use emberloom::mock::{MockConfig, MockDataset, read_lengths};
-use emberloom::{
-    CostModel, Dataset, Error, Layout, Pack, PackingScheduler, PlanQuality, Result, SchedulerChoice,
-};
+use emberloom::packing::{CostModel, Layout, Pack, PackingScheduler, PlanQuality, SchedulerChoice};
+use emberloom::{Dataset, Error, Result};
 use serde_json::json;
 
 use crate::exit::say;

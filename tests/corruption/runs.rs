@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use emberloom::adapter::Measured;
 use emberloom::burn::tensor::Device;
 use emberloom::prelude::*;
-use emberloom::{Control, Event, Fingerprint, Measured, Precision, TokenSample};
+use emberloom::{Control, Event, Fingerprint, Precision};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -26,7 +27,7 @@ fn train(run: &Path, last: u64) -> Result<String> {
     };
     let model = Gpt2Config::new(15, 11).layers(1).width(4).heads(1).init(0, &Device::flex())?;
     let data = samples(&[&[1, 5, 2], &[1, 9, 9, 12, 2], &[1, 2]])?;
-    let loader = Loader::new(data, PackingCollator, Budget::Tokens(8)).workers(0);
+    let loader = Loader::new(data, PackingCollator::new(), Budget::Tokens(8)).workers(0);
     let settings = RunSettings::new(RunLength::Steps(4)).precision(Precision::F32);
     let settings = settings.eval_every(3).keep_best(true).stop_after(last);
     let mut notices = String::new();
@@ -36,7 +37,7 @@ fn train(run: &Path, last: u64) -> Result<String> {
         }
         Ok(Control::Continue)
     };
-    let learner = Learner::new(model, CausalLm, loader, settings).callback(listen);
+    let learner = Learner::new(model, CausalLm::new(), loader, settings).callback(listen);
     learner.validation(samples(&[&[1, 3, 2]])?).run(run)?;
     Ok(notices)
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use emberloom::prelude::*;
-use emberloom::{Gpt2, Outcome, TokenSample};
+use emberloom::{Gpt2, Outcome, load_weights};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -12,9 +12,9 @@ use crate::threads::on_ranks;
 
 /// It learns a few random samples by heart, so its loss on others soon rises.
 fn learner<'a>(settings: RunSettings) -> GptLearner<'a> {
-    let loader = Loader::new(measured(samples(6, 0)), PackingCollator, Budget::Samples(3));
+    let loader = Loader::new(measured(samples(6, 0)), PackingCollator::new(), Budget::Samples(3));
     let settings = settings.schedule(Schedule::new(1e-2).warmup_steps(2)).eval_every(2);
-    Learner::new(tiny_gpt(), CausalLm, loader, settings).validation(measured(samples(5, 1)))
+    Learner::new(tiny_gpt(), CausalLm::new(), loader, settings).validation(measured(samples(5, 1)))
 }
 
 fn patient() -> RunSettings {
@@ -41,6 +41,8 @@ fn a_run_ends_with_its_patience_and_returns_the_best_weights() {
 
     let at_best = learner(steps(100).stop_after(best)).run(&plain).unwrap();
     assert_eq!(fingerprint(&outcome), fingerprint(&at_best));
+    let loaded = load_weights(tiny_gpt(), &run).unwrap();
+    assert_eq!(logits(&loaded, &[vec![1, 2, 3]]), fingerprint(&outcome));
     let again = learner(patient()).run(&run).unwrap();
     assert_eq!((again.step, fingerprint(&again)), (outcome.step, fingerprint(&outcome)));
     assert_eq!(learner(patient().patience(6)).run(&run).unwrap().step, best + 12);
@@ -75,13 +77,14 @@ fn another_validation_set_starts_the_count_again() {
 #[test]
 fn what_is_missing_is_named() {
     let run = TempDir::new().unwrap();
-    let loader = Loader::new(measured(samples(6, 0)), PackingCollator, Budget::Samples(3));
-    let unvalidated = Learner::new(tiny_gpt(), CausalLm, loader, steps(1).patience(1));
+    let loader = Loader::new(measured(samples(6, 0)), PackingCollator::new(), Budget::Samples(3));
+    let unvalidated = Learner::new(tiny_gpt(), CausalLm::new(), loader, steps(1).patience(1));
     assert_error(unvalidated.run(&run), &["patience is set", "no validation set"]);
     assert_error(learner(steps(1).patience(0)).run(&run), &["patience is 0"]);
 
-    let never = Loader::new(measured(samples(6, 0)), PackingCollator, Budget::Samples(3));
-    let never = Learner::new(tiny_gpt(), CausalLm, never, steps(1).keep_best(true).eval_every(0));
+    let never = Loader::new(measured(samples(6, 0)), PackingCollator::new(), Budget::Samples(3));
+    let never =
+        Learner::new(tiny_gpt(), CausalLm::new(), never, steps(1).keep_best(true).eval_every(0));
     assert_error(never.run(&run), &["eval_every is 0", "keep_best needs validations"]);
 }
 

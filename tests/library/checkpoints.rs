@@ -9,10 +9,9 @@ use std::sync::{Arc, Mutex};
 use emberloom::burn::Tensor;
 use emberloom::burn::module::Module;
 use emberloom::burn::tensor::Device;
+use emberloom::optimizer::{ParameterState, UpdateContext};
 use emberloom::prelude::*;
-use emberloom::{
-    Communicator, Control, ErrorKind, Event, Optimizer, ParameterState, UpdateContext,
-};
+use emberloom::{Communicator, Control, ErrorKind, Event, Optimizer};
 use tempfile::TempDir;
 
 use crate::ranks::assert_same_steps;
@@ -20,8 +19,8 @@ use crate::support::*;
 use crate::threads::on_ranks;
 
 fn learner<'a>(world: World, settings: RunSettings) -> GptLearner<'a> {
-    let loader = Loader::new(measured(samples(30, 0)), PackingCollator, Budget::Samples(4));
-    let learner = Learner::new(tiny_gpt(), CausalLm, loader, settings);
+    let loader = Loader::new(measured(samples(30, 0)), PackingCollator::new(), Budget::Samples(4));
+    let learner = Learner::new(tiny_gpt(), CausalLm::new(), loader, settings);
     learner.validation(measured(samples(2, 1))).world(world)
 }
 
@@ -99,9 +98,10 @@ fn there_may_be_more_ranks_than_tensors() {
     let train = |ranks, stop| {
         on_ranks(ranks, |world| {
             let model = tiny_config().layers(1).width(4).init(0, &Device::flex()).unwrap();
-            let loader = Loader::new(measured(samples(9, 0)), PackingCollator, Budget::Samples(2));
+            let loader =
+                Loader::new(measured(samples(9, 0)), PackingCollator::new(), Budget::Samples(2));
             let settings = steps(2).stop_after(stop).shard_optimizer(true);
-            let learner = Learner::new(model, CausalLm, loader, settings).optimizer(Sgd);
+            let learner = Learner::new(model, CausalLm::new(), loader, settings).optimizer(Sgd);
             learner.world(world).run(&run).unwrap().step
         })
     };

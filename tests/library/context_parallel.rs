@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use emberloom::burn::Tensor;
+use emberloom::packing::DynamicCp;
 use emberloom::prelude::*;
 use emberloom::{
-    Communicator, DynamicCp, ErrorKind, Gpt2, LossSum, Objective, PaddingCollator, Prediction,
-    Recompute, StepContext, TokenBatch, TokenSample, Weighting,
+    Communicator, ErrorKind, Gpt2, PaddingCollator, Prediction, Recompute, TokenBatch, Weighting,
 };
 use tempfile::TempDir;
 
@@ -28,7 +28,7 @@ enum Groups {
 
 /// On several ranks, no rank can hold the longest sample.
 fn loader(samples: Vec<TokenSample>, world: &World, groups: Groups) -> TokenLoader {
-    let loader = Loader::new(measured(samples), PackingCollator, Budget::Tokens(70));
+    let loader = Loader::new(measured(samples), PackingCollator::new(), Budget::Tokens(70));
     let loader = loader.micro_batch((world.size() > 1).then_some(Budget::Tokens(LONGEST / 2)));
     match groups {
         Groups::Fixed(size) if world.size().is_multiple_of(size) => loader.context_parallel(size),
@@ -64,9 +64,9 @@ fn assert_sharing_changes_nothing<M: LanguageModel, O: Objective<M, Batch = Toke
 #[test]
 fn causal_models_take_the_steps_of_one_rank() {
     let samples = samples(30, 0);
-    assert_sharing_changes_nothing(&samples, Recompute::Never, || (tiny_gpt(), CausalLm));
+    assert_sharing_changes_nothing(&samples, Recompute::Never, || (tiny_gpt(), CausalLm::new()));
     assert_sharing_changes_nothing(&samples, Recompute::Always, || {
-        (tiny_qwen(Prediction::NextToken), CausalLm)
+        (tiny_qwen(Prediction::NextToken), CausalLm::new())
     });
 }
 
@@ -93,7 +93,7 @@ fn a_member_without_targets_or_tokens_still_takes_part() {
         .unwrap()
     };
     let samples = [24, 1, 2, 23, 0, 24, 13, 1, 24, 22, 2].map(sample);
-    assert_sharing_changes_nothing(&samples, Recompute::Never, || (tiny_gpt(), CausalLm));
+    assert_sharing_changes_nothing(&samples, Recompute::Never, || (tiny_gpt(), CausalLm::new()));
 }
 
 /// [`CausalLm`], until its function gives something else.
@@ -103,7 +103,7 @@ impl<F: Fn(&StepContext) -> Option<Result<LossSum>>> Objective<Gpt2> for Faulty<
     type Batch = TokenBatch;
 
     fn loss(&self, model: &Gpt2, batch: &TokenBatch, step: &StepContext) -> Result<LossSum> {
-        self.0(step).unwrap_or_else(|| CausalLm.loss(model, batch, step))
+        self.0(step).unwrap_or_else(|| CausalLm::new().loss(model, batch, step))
     }
 
     fn can_share_samples(&self) -> bool {
@@ -192,7 +192,7 @@ fn a_device_that_fails_in_an_exchange_forward_or_backward_ends_all_ranks() {
         on_ranks(4, |world| {
             let learner = Learner::new(
                 tiny_gpt(),
-                CausalLm,
+                CausalLm::new(),
                 loader(samples(30, 0), &world, Groups::Fixed(2)),
                 steps(9),
             );
@@ -226,7 +226,7 @@ fn what_cannot_be_shared_is_refused_before_any_step() {
     });
 
     let loader =
-        Loader::new(measured(vec![vec![1; 24].into()]), PackingCollator, Budget::Tokens(70));
+        Loader::new(measured(vec![vec![1; 24].into()]), PackingCollator::new(), Budget::Tokens(70));
     let check = |size, tokens| {
         loader.clone().rank(0, 6).context_parallel(size).micro_batch(Budget::Tokens(tokens)).check()
     };

@@ -4,9 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use emberloom::prelude::*;
-use emberloom::{
-    Bottleneck, Control, Event, Gpt2, LossSum, Objective, StepContext, TokenBatch, TokenSample,
-};
+use emberloom::{Bottleneck, Control, Event, Gpt2, TokenBatch};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -40,7 +38,7 @@ impl Objective<Gpt2> for Laborious {
 
     fn loss(&self, model: &Gpt2, batch: &TokenBatch, step: &StepContext) -> Result<LossSum> {
         sleep(Duration::from_millis(self.0));
-        CausalLm.loss(model, batch, step)
+        CausalLm::new().loss(model, batch, step)
     }
 }
 
@@ -57,7 +55,7 @@ fn advice(
         }
         Ok(Control::Continue)
     };
-    let loader = Loader::new(data, PackingCollator, Budget::Samples(4));
+    let loader = Loader::new(data, PackingCollator::new(), Budget::Samples(4));
     let learner = Learner::new(tiny_gpt(), objective, loader, steps(8));
     learner.world(world).callback(listen).run(run).unwrap();
     said
@@ -66,7 +64,7 @@ fn advice(
 #[test]
 fn a_dataset_that_sleeps_is_the_bottleneck_and_one_that_keeps_up_is_not() {
     let alone =
-        |data, objective| advice(data, objective, World::join().unwrap(), &TempDir::new().unwrap());
+        |data, objective| advice(data, objective, World::single(), &TempDir::new().unwrap());
     let [(Bottleneck::Data, message)] = &alone(Sleepy(100), Laborious(0))[..] else { panic!() };
     assert!(
         message.contains("workers and prefetch") && message.contains("`Dataset::get`"),

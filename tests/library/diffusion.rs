@@ -7,8 +7,7 @@ use emberloom::burn::{self, Tensor};
 use emberloom::kernels::Kernels;
 use emberloom::prelude::*;
 use emberloom::{
-    CollateContext, Objective, OpenDllm, Pass, Prediction, PretrainingSampler, Seed, StepContext,
-    TokenBatch, TokenSample, UnmaskingOrder, Weighting,
+    OpenDllm, Pass, Prediction, PretrainingSampler, Seed, TokenBatch, UnmaskingOrder, Weighting,
 };
 use std::sync::{Arc, Mutex};
 use tempfile::TempDir;
@@ -91,7 +90,7 @@ fn a_prompt_is_never_masked_and_does_not_count() {
 #[test]
 fn a_draw_that_masks_nothing_is_a_step_with_no_loss() {
     let (run, rows) = (TempDir::new().unwrap(), measured(vec![vec![1].into()]));
-    let loader = Loader::new(rows, PackingCollator, Budget::Samples(1));
+    let loader = Loader::new(rows, PackingCollator::new(), Budget::Samples(1));
     let learner =
         Learner::new(tiny_qwen(Prediction::Masked), MaskedDiffusion::new(MASK), loader, steps(12));
     assert_eq!(learner.run(&run).unwrap().skipped, 0);
@@ -102,7 +101,7 @@ fn a_draw_that_masks_nothing_is_a_step_with_no_loss() {
 #[test]
 fn noise_is_new_in_each_epoch_and_fixed_in_validation() {
     let run = TempDir::new().unwrap();
-    let loader = Loader::new(measured(samples(1, 0)), PackingCollator, Budget::Samples(1));
+    let loader = Loader::new(measured(samples(1, 0)), PackingCollator::new(), Budget::Samples(1));
     let learner =
         Learner::new(Uniform::new(), MaskedDiffusion::new(MASK), loader, steps(2).eval_every(1));
     learner.validation(measured(samples(9, 1))).run(&run).unwrap();
@@ -122,11 +121,11 @@ fn the_noise_is_pinned() {
 fn an_objective_refuses_a_model_of_the_other_kind() {
     let (run, loader) = (
         TempDir::new().unwrap(),
-        Loader::new(measured(samples(4, 0)), PackingCollator, Budget::Samples(2)),
+        Loader::new(measured(samples(4, 0)), PackingCollator::new(), Budget::Samples(2)),
     );
     let causal = Learner::new(tiny_gpt(), MaskedDiffusion::new(0), loader.clone(), steps(1));
     assert_error(causal.run(&run), &["predicts is the next token", "Prediction::Masked"]);
-    let masked = Learner::new(tiny_qwen(Prediction::Masked), CausalLm, loader, steps(1));
+    let masked = Learner::new(tiny_qwen(Prediction::Masked), CausalLm::new(), loader, steps(1));
     assert_error(masked.run(&run), &["predicts is masked tokens", "MaskedDiffusion"]);
 }
 
@@ -157,8 +156,11 @@ fn overfitted_on_one_function_every_decoder_fills_a_hole_in_it() {
 
     for prediction in [Prediction::Masked, Prediction::MaskedShifted] {
         let config = LlamaConfig::qwen2(300, 64).layers(2).width(64).prediction(prediction);
-        let loader =
-            Loader::new(measured(vec![ids.clone().into()]), PackingCollator, Budget::Samples(8));
+        let loader = Loader::new(
+            measured(vec![ids.clone().into()]),
+            PackingCollator::new(),
+            Budget::Samples(8),
+        );
         let settings = steps(300).schedule(Schedule::new(5e-3));
         let learner = Learner::new(
             config.init(0, &Device::flex()).unwrap(),
@@ -168,7 +170,7 @@ fn overfitted_on_one_function_every_decoder_fills_a_hole_in_it() {
         );
         let model = learner.run(TempDir::new().unwrap()).unwrap().model;
         for name in ["origin", "maskgit_plus", "topk_margin", "entropy", "p2"] {
-            let unmasking = Unmasking::new(0).algorithm(name.parse::<UnmaskingOrder>().unwrap());
+            let unmasking = Unmasking::new(0).order(name.parse::<UnmaskingOrder>().unwrap());
             let filled = unmasking.fill(&model, &[Blanks::infilling(&prefix, hole.len(), &suffix)]);
             assert_eq!(
                 tokenizer.decode(&filled.unwrap()[0]).unwrap(),

@@ -137,8 +137,9 @@ fn weights_load_from_a_run_or_from_one_of_its_checkpoints() {
     let folder = tempfile::tempdir().unwrap();
     let (run, rows) = (folder.path(), [vec![1, 2, 3]]);
     let train_to = |step| {
-        let loader = Loader::new(measured(samples(20, 0)), PackingCollator, Budget::Tokens(64));
-        let learner = Learner::new(tiny_gpt(), CausalLm, loader, steps(2).stop_after(step));
+        let loader =
+            Loader::new(measured(samples(20, 0)), PackingCollator::new(), Budget::Tokens(64));
+        let learner = Learner::new(tiny_gpt(), CausalLm::new(), loader, steps(2).stop_after(step));
         logits(&learner.run(run).unwrap().model, &rows)
     };
     let trained = [1, 2].map(train_to);

@@ -9,8 +9,8 @@ use crate::support::*;
 
 /// A model that has learned enough for its likeliest token to depend on the context.
 fn trained() -> Gpt2 {
-    let loader = Loader::new(measured(samples(8, 0)), PackingCollator, Budget::Samples(8));
-    let learner: GptLearner = Learner::new(tiny_gpt(), CausalLm, loader, steps(60));
+    let loader = Loader::new(measured(samples(8, 0)), PackingCollator::new(), Budget::Samples(8));
+    let learner: GptLearner = Learner::new(tiny_gpt(), CausalLm::new(), loader, steps(60));
     learner.run(tempfile::tempdir().unwrap()).unwrap().model
 }
 

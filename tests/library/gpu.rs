@@ -7,9 +7,7 @@ use emberloom::burn::Tensor;
 use emberloom::burn::tensor::{DType, Device};
 use emberloom::kernels::Kernels;
 use emberloom::prelude::*;
-use emberloom::{
-    HfModel, LossSum, Objective, Precision, Prediction, Recompute, TokenBatch, Weighting,
-};
+use emberloom::{HfModel, Precision, Prediction, Recompute, TokenBatch, Weighting};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -64,8 +62,8 @@ struct Gpu {
 }
 
 /// Both models have one head of 32, which tensor cores take. Lavapipe is slow to compile wider products.
-fn gpt(device: &Device) -> (impl LanguageModel + use<>, CausalLm) {
-    (tiny_config().width(32).heads(1).init(0, device).unwrap(), CausalLm)
+fn gpt(device: &Device) -> (impl LanguageModel + use<>, CausalLm::new()) {
+    (tiny_config().width(32).heads(1).init(0, device).unwrap(), CausalLm::new())
 }
 
 fn qwen(device: &Device) -> (impl LanguageModel + use<>, MaskedDiffusion) {
@@ -79,7 +77,7 @@ fn learner<'a, M: LanguageModel, O: Objective<M, Batch = TokenBatch>>(
     settings: RunSettings,
     group: usize,
 ) -> Learner<'a, M, O, Samples, PackingCollator> {
-    let loader = Loader::new(measured(samples(50, 0)), PackingCollator, Budget::Tokens(120));
+    let loader = Loader::new(measured(samples(50, 0)), PackingCollator::new(), Budget::Tokens(120));
     let loader = loader.micro_batch(Budget::Tokens(70)).context_parallel(group);
     Learner::new(model, objective, loader, settings).validation(measured(samples(5, 1)))
 }

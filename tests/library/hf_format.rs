@@ -18,7 +18,7 @@ fn load(folder: impl AsRef<Path>) -> Result<HfModel> {
 
 fn exported(model: impl Into<HfModel>) -> TempDir {
     let folder = TempDir::new().unwrap();
-    model.into().export(&folder, &ExportFormat::new()).unwrap();
+    model.into().export(&folder).unwrap();
     folder
 }
 
@@ -50,7 +50,7 @@ fn an_export_loads_again_in_any_type_and_any_shards() {
             (WeightType::F16, 1, 5e-4),
         ] {
             model
-                .export(
+                .export_as(
                     &folder,
                     &ExportFormat::new().weight_type(weight_type).shard_bytes(shard_bytes),
                 )
@@ -121,8 +121,9 @@ fn a_run_does_not_resume_from_other_initial_weights() {
     let run = TempDir::new().unwrap();
     let train = |seed| {
         let model = load(exported(tiny_config().init(seed, &Device::flex()).unwrap())).unwrap();
-        let loader = Loader::new(measured(samples(4, 0)), PackingCollator, Budget::Samples(2));
-        Learner::new(model, CausalLm, loader, steps(1)).run(&run)
+        let loader =
+            Loader::new(measured(samples(4, 0)), PackingCollator::new(), Budget::Samples(2));
+        Learner::new(model, CausalLm::new(), loader, steps(1)).run(&run)
     };
     assert!(train(0).is_ok() && train(0).is_ok());
     assert_error(train(1), &["origin was"]);

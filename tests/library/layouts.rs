@@ -2,7 +2,7 @@
 
 use emberloom::kernels::Kernels;
 use emberloom::prelude::*;
-use emberloom::{Collator, PaddingCollator, TokenBatch, TokenSample};
+use emberloom::{PaddingCollator, TokenBatch};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -16,7 +16,7 @@ fn train(
     let collator: Box<dyn Collator<_, Batch = _>> = Box::new(collator);
     let loader = Loader::new(measured(samples(50, 0)), collator, Budget::Tokens(120))
         .micro_batch(micro_batch);
-    Learner::new(tiny_gpt(), CausalLm, loader, steps(12))
+    Learner::new(tiny_gpt(), CausalLm::new(), loader, steps(12))
         .validation(measured(samples(20, 1)))
         .run(&run)
         .unwrap();
@@ -28,7 +28,7 @@ fn packed_padded_and_small_micro_batches_take_the_same_steps() {
     // The padding's id also occurs in the samples.
     let reference = train(PaddingCollator::new(2), None);
     let packed = [None, Some(Budget::Tokens(LONGEST)), Some(Budget::Samples(1))]
-        .map(|size| train(PackingCollator, size));
+        .map(|size| train(PackingCollator::new(), size));
     for run in packed.iter().chain([&train(PaddingCollator::new(0), Some(Budget::Samples(3)))]) {
         assert_eq!(series(run.path(), "loss").len(), 12);
         for key in ["loss", "grad_norm", "tokens", "valid_loss"] {
@@ -68,10 +68,10 @@ fn a_sample_that_the_model_cannot_take_is_named() {
 fn a_sample_that_the_model_cannot_hold_is_refused_before_the_first_step() {
     let mut rows = samples(50, 0);
     rows.push(vec![1; LONGEST + 1].into());
-    let loader = Loader::new(measured(rows), PackingCollator, Budget::Tokens(64));
+    let loader = Loader::new(measured(rows), PackingCollator::new(), Budget::Tokens(64));
     let folder = TempDir::new().unwrap();
     let run = folder.path().join("run");
-    let learner = Learner::new(tiny_gpt(), CausalLm, loader, steps(1));
+    let learner = Learner::new(tiny_gpt(), CausalLm::new(), loader, steps(1));
     assert_error(learner.run(&run), &["maximum length is 24", "item 50 has 25 tokens"]);
     assert!(!run.exists());
 }

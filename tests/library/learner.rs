@@ -3,10 +3,11 @@
 use emberloom::burn::module::{Module, Param};
 use emberloom::burn::tensor::Device;
 use emberloom::burn::{self, Tensor};
+use emberloom::optimizer::ParameterGroup;
 use emberloom::prelude::*;
 use emberloom::{
-    Control, Decay, Event, FullValidationSampler, IdentityCollator, LossSum, Objective,
-    ParameterGroup, Precision, PretrainingSampler, Recompute, StepContext,
+    Control, Decay, Event, FullValidationSampler, IdentityCollator, Precision, PretrainingSampler,
+    Recompute,
 };
 use tempfile::TempDir;
 
@@ -284,7 +285,7 @@ fn callbacks_can_validate_save_and_stop() {
 #[test]
 fn the_announced_steps_are_run() {
     let lengths = measured([5, 3, 4, 4, 6, 2].map(|length| vec![1; length].into()).to_vec());
-    let loader = Loader::new(lengths, PackingCollator, Budget::Tokens(8));
+    let loader = Loader::new(lengths, PackingCollator::new(), Budget::Tokens(8));
     let cases = [
         (loader.clone().sampler(PretrainingSampler), RunLength::Epochs(1), 24),
         (loader.clone().seed(1), RunLength::Epochs(3), 72),
@@ -298,7 +299,7 @@ fn the_announced_steps_are_run() {
             }
             Ok(Control::Continue)
         };
-        let learner = Learner::new(tiny_gpt(), CausalLm, loader, RunSettings::new(length));
+        let learner = Learner::new(tiny_gpt(), CausalLm::new(), loader, RunSettings::new(length));
         let outcome = learner.callback(listen).run(TempDir::new().unwrap()).unwrap();
         assert_eq!((Some(outcome.step), outcome.tokens), (announced, tokens));
     }

@@ -3,10 +3,7 @@
 use emberloom::burn::module::Module;
 use emberloom::burn::tensor::Device;
 use emberloom::prelude::*;
-use emberloom::{
-    Collator, HfModel, Objective, PaddingCollator, Prediction, Recompute, RopeScaling, TokenBatch,
-    TokenSample,
-};
+use emberloom::{HfModel, PaddingCollator, Prediction, Recompute, RopeScaling, TokenBatch};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -40,7 +37,7 @@ fn a_shape_that_cannot_be_is_named() {
 
 fn assert_steps_do_not_depend_on_execution<O>(model: impl Fn() -> HfModel, objective: O)
 where
-    O: Objective<HfModel, Batch = TokenBatch> + Copy,
+    O: Objective<HfModel, Batch = TokenBatch> + Clone,
 {
     let train = |is_padded, micro_batch: Option<Budget>, recompute, stops: &[u64]| {
         let run = TempDir::new().unwrap();
@@ -48,12 +45,12 @@ where
             let collator: Box<dyn Collator<TokenSample, Batch = TokenBatch>> = if is_padded {
                 Box::new(PaddingCollator::new(0))
             } else {
-                Box::new(PackingCollator)
+                Box::new(PackingCollator::new())
             };
             let loader = Loader::new(measured(samples(20, 0)), collator, Budget::Tokens(100));
             let settings = steps(6).recompute(recompute).stop_after(stop);
             let learner =
-                Learner::new(model(), objective, loader.micro_batch(micro_batch), settings);
+                Learner::new(model(), objective.clone(), loader.micro_batch(micro_batch), settings);
             learner.validation(measured(samples(9, 1))).run(&run).unwrap();
         }
         run
@@ -73,8 +70,11 @@ where
 
 #[test]
 fn padding_micro_batches_recomputing_and_resuming_change_no_causal_step() {
-    assert_steps_do_not_depend_on_execution(|| tiny_qwen(Prediction::NextToken).into(), CausalLm);
-    assert_steps_do_not_depend_on_execution(|| tiny_gpt().into(), CausalLm);
+    assert_steps_do_not_depend_on_execution(
+        || tiny_qwen(Prediction::NextToken).into(),
+        CausalLm::new(),
+    );
+    assert_steps_do_not_depend_on_execution(|| tiny_gpt().into(), CausalLm::new());
 }
 
 #[test]

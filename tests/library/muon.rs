@@ -6,11 +6,9 @@ use std::path::Path;
 use emberloom::burn::module::{Module, Param};
 use emberloom::burn::tensor::{Device, TensorData};
 use emberloom::burn::{self, Tensor};
+use emberloom::optimizer::ParameterGroup;
 use emberloom::prelude::*;
-use emberloom::{
-    HfModel, IdentityCollator, LossSum, Objective, ParameterGroup, PretrainingSampler, Seed,
-    StepContext,
-};
+use emberloom::{HfModel, IdentityCollator, PretrainingSampler, Seed};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -19,11 +17,11 @@ use crate::ranks::{assert_same_steps, in_stages};
 use crate::support::*;
 
 fn loader() -> Loader<Samples, PackingCollator> {
-    Loader::new(measured(samples(30, 0)), PackingCollator, Budget::Tokens(90))
+    Loader::new(measured(samples(30, 0)), PackingCollator::new(), Budget::Tokens(90))
 }
 
 fn learner<'a>(muon: Muon, settings: RunSettings) -> GptLearner<'a> {
-    let learner = Learner::new(tiny_gpt(), CausalLm, loader(), settings);
+    let learner = Learner::new(tiny_gpt(), CausalLm::new(), loader(), settings);
     learner.validation(measured(samples(5, 1))).optimizer(muon)
 }
 
@@ -42,7 +40,9 @@ fn it_takes_the_four_matrices_of_each_block_of_our_models() -> Result<()> {
     let llama = tiny_qwen_config().tied(false).init(0, &Device::flex())?;
     for model in [HfModel::from(tiny_gpt()), llama.into()] {
         let run = TempDir::new()?;
-        Learner::new(model, CausalLm, loader(), steps(1)).optimizer(Muon::new()).run(&run)?;
+        Learner::new(model, CausalLm::new(), loader(), steps(1))
+            .optimizer(Muon::new())
+            .run(&run)?;
         let taken = with_state(&run, "momentum_buffer");
         assert_eq!(taken.len(), 2 * 4, "{taken:?}");
         assert!(taken.iter().all(|it| it.contains("attn.") || it.contains("mlp.")), "{taken:?}");

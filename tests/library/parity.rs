@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::Path;
 
+use emberloom::adapter::Limited;
 use emberloom::burn::tensor::Device;
 use emberloom::prelude::*;
 use emberloom::{
-    CollateContext, ExportFormat, HfModel, Limited, Objective, Prediction, PretrainingSampler,
-    Seed, TokenBatch, TokenSample, WeightType, Weighting,
+    ExportFormat, HfModel, Prediction, PretrainingSampler, Seed, TokenBatch, WeightType, Weighting,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -101,20 +101,25 @@ fn rows() -> Vec<TokenSample> {
 /// Trains `model` twice, and returns the job that does the same in PyTorch.
 fn training_job<O>(model: &HfModel, objective: O, loss: &str, folder: &Path) -> Result<Value>
 where
-    O: Objective<HfModel, Batch = TokenBatch> + Copy,
+    O: Objective<HfModel, Batch = TokenBatch> + Clone,
 {
     let [initial, run, sgd_run, stepped, trained] =
         ["initial", "run", "sgd_run", "stepped", "trained"].map(|name| folder.join(name));
-    model.export(&initial, &ExportFormat::new())?;
-    let loader = Loader::new(measured(rows()), PackingCollator, Budget::Samples(PER_STEP));
+    model.export(&initial)?;
+    let loader = Loader::new(measured(rows()), PackingCollator::new(), Budget::Samples(PER_STEP));
     let learner = |settings| {
-        Learner::new(model.clone(), objective, loader.clone().sampler(PretrainingSampler), settings)
+        Learner::new(
+            model.clone(),
+            objective.clone(),
+            loader.clone().sampler(PretrainingSampler),
+            settings,
+        )
     };
     // One plain step at a rate of 1 subtracts the gradient.
     let plain = steps(1).schedule(Schedule::new(1.0).warmup_steps(1)).max_grad_norm(None);
-    learner(plain).optimizer(Sgd).run(sgd_run)?.model.export(&stepped, &ExportFormat::new())?;
+    learner(plain).optimizer(Sgd).run(sgd_run)?.model.export(&stepped)?;
     let adamw = learner(steps(STEPS as u64)).optimizer(AdamW::new().epsilon(1e-6));
-    adamw.run(&run)?.model.export(&trained, &ExportFormat::new())?;
+    adamw.run(&run)?.model.export(&trained)?;
 
     let items = CollateContext::new(Seed::new(0), (0..rows().len() as u64).collect());
     let rows = rows().into_iter().zip(items.seeds("noise")).map(|(row, seed)| {
@@ -148,12 +153,17 @@ fn tiny_models_give_the_same_logits_text_gradients_and_steps() -> Result<()> {
         for weight_type in [WeightType::Bf16, WeightType::F16] {
             let folder = path(&format!("{name}-{weight_type:?}"));
             let format = ExportFormat::new().weight_type(weight_type).shard_bytes(4000);
-            model.clone().predicting(Prediction::Masked).export(&folder, &format)?;
+            model.clone().predicting(Prediction::Masked).export_as(&folder, &format)?;
             let rounded = HfModel::load(&folder, &Device::flex())?;
             jobs.push(logits_job(&rounded, &rows, &folder, &folder.with_extension("logits")));
         }
 
-        jobs.push(training_job(&model, CausalLm, "causal", &path(&format!("{name}-causal")))?);
+        jobs.push(training_job(
+            &model,
+            CausalLm::new(),
+            "causal",
+            &path(&format!("{name}-causal")),
+        )?);
         for weighting in [Weighting::Elbo, Weighting::OpenDllm, Weighting::OpenDllmFirst] {
             for prediction in [Prediction::Masked, Prediction::MaskedShifted] {
                 let (model, folder) = (

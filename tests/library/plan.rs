@@ -6,8 +6,8 @@ use std::sync::Arc;
 use emberloom::kernels::{Activation, Heads, Visibility};
 use emberloom::prelude::*;
 use emberloom::{
-    Control, ErrorKind, Event, Footprint, Gpt2, Hardware, Llama, LossSum, Objective,
-    PaddingCollator, Precision, Recompute, RunPlan, StepContext, TokenBatch, TokenSample,
+    Control, ErrorKind, Event, Footprint, Gpt2, Hardware, Llama, PaddingCollator, Precision,
+    Recompute, RunPlan, TokenBatch,
 };
 use serde_json::Value;
 use tempfile::TempDir;
@@ -38,9 +38,9 @@ impl Dataset for Lengths {
 fn the_plan_tells_what_the_run_then_does() {
     let (run, data) = (TempDir::new().unwrap(), Arc::new(measured(samples(60, 0))));
     let learner = || {
-        let loader = Loader::new(data.clone(), PackingCollator, Budget::Tokens(100));
+        let loader = Loader::new(data.clone(), PackingCollator::new(), Budget::Tokens(100));
         let settings = RunSettings::new(RunLength::Epochs(2));
-        Learner::new(tiny_gpt(), CausalLm, loader.micro_batch(Budget::Tokens(40)), settings)
+        Learner::new(tiny_gpt(), CausalLm::new(), loader.micro_batch(Budget::Tokens(40)), settings)
     };
     let mut told = Vec::new();
     let listen = |event: &Event<'_>| {
@@ -74,7 +74,7 @@ fn the_plan_tells_what_the_run_then_does() {
 fn padding_and_idle_ranks_lower_the_fill() {
     let fill = |ranks: &str| {
         let loader = Loader::new(Lengths(vec![2, 6]), PaddingCollator::new(0), Budget::Samples(2));
-        let plan = Learner::new(tiny_gpt(), CausalLm, loader, steps(1));
+        let plan = Learner::new(tiny_gpt(), CausalLm::new(), loader, steps(1));
         plan.dry_run(ranks.parse::<Hardware>().unwrap()).unwrap().fill.unwrap()
     };
     assert_eq!([fill("A100"), fill("4xA100")], [8.0 / 12.0, 8.0 / 24.0]);
@@ -88,9 +88,15 @@ fn dry_run(
 ) -> Result<RunPlan> {
     let config = LlamaConfig::new(100, 1024).layers(8).width(128).heads(2).mlp_width(512);
     let model: Llama = config.init(0, &DeviceChoice::Cpu.open()?)?;
-    let loader = Loader::new(Lengths(vec![1024; 5000]), PackingCollator, Budget::Tokens(1 << 20));
-    Learner::new(model, CausalLm, loader.micro_batch(micro_batch.map(Budget::Tokens)), settings)
-        .dry_run(hardware)
+    let loader =
+        Loader::new(Lengths(vec![1024; 5000]), PackingCollator::new(), Budget::Tokens(1 << 20));
+    Learner::new(
+        model,
+        CausalLm::new(),
+        loader.micro_batch(micro_batch.map(Budget::Tokens)),
+        settings,
+    )
+    .dry_run(hardware)
 }
 
 fn in_bf16() -> RunSettings {
@@ -148,7 +154,8 @@ fn a_gpus_memory_is_expected_as_its_allocator_was_counted() {
         .mlp(4864, Activation::SwiGlu);
     let state = 16.0 * LlamaConfig::qwen2_5_coder_0_5b().parameters().unwrap() as f64;
     for (recompute, counted) in [(Recompute::Never, 75.1e9), (Recompute::Always, 16.6e9)] {
-        let loader = Loader::new(Lengths(vec![4096; 16]), PackingCollator, Budget::Tokens(1 << 16));
+        let loader =
+            Loader::new(Lengths(vec![4096; 16]), PackingCollator::new(), Budget::Tokens(1 << 16));
         let settings = in_bf16().recompute(recompute);
         let learner = Learner::new(tiny_gpt(), Like(qwen.clone()), loader, settings);
         let activations = learner.dry_run(gpu_of(80 << 10)).unwrap().memory.activations.unwrap();
@@ -181,8 +188,10 @@ fn an_automatic_micro_batch_accumulates_before_it_recomputes() {
     assert_eq!(chosen(4096, None), (Some(Budget::Tokens(65_536)), false));
     assert_eq!(chosen(4096, Some(5000)), (Some(Budget::Tokens(5000)), false));
 
-    let loader = Loader::new(InMemory::new(samples(9, 0)), PackingCollator, Budget::Samples(3));
-    let learner = Learner::new(tiny_gpt(), CausalLm, loader, steps(1).auto_micro_batch(true));
+    let loader =
+        Loader::new(InMemory::new(samples(9, 0)), PackingCollator::new(), Budget::Samples(3));
+    let learner =
+        Learner::new(tiny_gpt(), CausalLm::new(), loader, steps(1).auto_micro_batch(true));
     assert_error(learner.dry_run(None), &["automatic", "no lengths"]);
 }
 

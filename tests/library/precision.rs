@@ -4,9 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use emberloom::prelude::*;
-use emberloom::{
-    Gpt2, LossSum, Objective, Pass, Precision, Prediction, Recompute, StepContext, TokenBatch,
-};
+use emberloom::{Gpt2, Pass, Precision, Prediction, Recompute, TokenBatch};
 use serde_json::Value;
 
 use crate::example::{Workspace, finish};
@@ -26,9 +24,10 @@ fn assert_bf16_trains_like_f32<M: LanguageModel, O: Objective<M, Batch = TokenBa
 ) {
     let run = |precision, division: Division, stages: &[(usize, u64)]| {
         in_stages(stages, |world, settings, run: &Path| {
-            let loader = Loader::new(measured(samples(30, 0)), PackingCollator, Budget::Tokens(70))
-                .micro_batch(division.micro_batch)
-                .context_parallel(if division.shares_samples { world.size() } else { 1 });
+            let loader =
+                Loader::new(measured(samples(30, 0)), PackingCollator::new(), Budget::Tokens(70))
+                    .micro_batch(division.micro_batch)
+                    .context_parallel(if division.shares_samples { world.size() } else { 1 });
             let settings = settings.precision(precision).recompute(division.recompute);
             let (model, objective) = make();
             let learner =
@@ -64,7 +63,7 @@ fn assert_bf16_trains_like_f32<M: LanguageModel, O: Objective<M, Batch = TokenBa
 
 #[test]
 fn a_causal_model_trains_in_bf16_however_its_steps_are_divided() {
-    assert_bf16_trains_like_f32(|| (tiny_gpt(), CausalLm));
+    assert_bf16_trains_like_f32(|| (tiny_gpt(), CausalLm::new()));
 }
 
 #[test]
@@ -137,7 +136,8 @@ fn an_objective_that_forgets_to_cast_is_told_to() {
     }
 
     let run = |precision| {
-        let loader = Loader::new(measured(samples(4, 0)), PackingCollator, Budget::Samples(2));
+        let loader =
+            Loader::new(measured(samples(4, 0)), PackingCollator::new(), Budget::Samples(2));
         let learner = Learner::new(tiny_gpt(), Forgetful, loader, steps(1).precision(precision));
         learner.run(tempfile::tempdir().unwrap()).map(drop)
     };

@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use emberloom::adapter::Map;
 use emberloom::burn::Tensor;
 use emberloom::burn::module::Module;
 use emberloom::burn::tensor::Device;
+use emberloom::optimizer::{ParameterState, UpdateContext};
 use emberloom::prelude::*;
-use emberloom::{
-    Control, Event, Map, Optimizer, Outcome, ParameterState, Prediction, UpdateContext,
-};
+use emberloom::{Control, Event, Optimizer, Outcome, Prediction};
 use tempfile::TempDir;
 
 use crate::example::{Workspace, finish};
@@ -19,8 +19,10 @@ use crate::threads::on_ranks;
 fn learner<'a>(world: World, step: Budget, settings: RunSettings) -> GptLearner<'a> {
     // Each rank draws other weights, and must take those of rank 0.
     let model = tiny_config().init(world.rank() as u64, &Device::flex()).unwrap();
-    let loader = Loader::new(measured(samples(30, 0)), PackingCollator, step);
-    Learner::new(model, CausalLm, loader, settings).validation(measured(samples(5, 1))).world(world)
+    let loader = Loader::new(measured(samples(30, 0)), PackingCollator::new(), step);
+    Learner::new(model, CausalLm::new(), loader, settings)
+        .validation(measured(samples(5, 1)))
+        .world(world)
 }
 
 /// A run that goes on with each number of ranks up to its step.
@@ -71,7 +73,8 @@ fn any_number_of_ranks_takes_the_same_steps_even_if_some_have_no_samples() {
 #[test]
 fn and_draws_the_same_noise() {
     assert_ranks_change_nothing(|world, settings, run| {
-        let loader = Loader::new(measured(samples(30, 0)), PackingCollator, Budget::Tokens(90));
+        let loader =
+            Loader::new(measured(samples(30, 0)), PackingCollator::new(), Budget::Tokens(90));
         let (model, loader) =
             (tiny_qwen(Prediction::Masked), loader.micro_batch(Budget::Tokens(30)));
         let learner = Learner::new(model, MaskedDiffusion::new(MASK), loader, settings);
@@ -171,10 +174,10 @@ fn fail_on_rank_1(is_sharded: bool) {
             (1, 6..) => Err(Error::data("bad row")),
             _ => Ok(vec![1, 2, 3].into()),
         });
-        let loader = Loader::new(rows, PackingCollator, Budget::Samples(3))
+        let loader = Loader::new(rows, PackingCollator::new(), Budget::Samples(3))
             .sampler(emberloom::PretrainingSampler);
         let error =
-            Learner::new(tiny_gpt(), CausalLm, loader, steps(8).shard_optimizer(is_sharded))
+            Learner::new(tiny_gpt(), CausalLm::new(), loader, steps(8).shard_optimizer(is_sharded))
                 .world(world)
                 .run(&run)
                 .unwrap_err();

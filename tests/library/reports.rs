@@ -12,8 +12,8 @@ use tempfile::TempDir;
 use crate::support::*;
 
 fn learner<'a>(settings: RunSettings) -> GptLearner<'a> {
-    let loader = Loader::new(measured(samples(10, 0)), PackingCollator, Budget::Tokens(50));
-    Learner::new(tiny_gpt(), CausalLm, loader, settings.eval_every(4))
+    let loader = Loader::new(measured(samples(10, 0)), PackingCollator::new(), Budget::Tokens(50));
+    Learner::new(tiny_gpt(), CausalLm::new(), loader, settings.eval_every(4))
         .validation(measured(samples(5, 1)))
 }
 

@@ -9,11 +9,12 @@ use tempfile::TempDir;
 use crate::support::*;
 
 fn loader(step: Budget) -> Loader<Samples, PackingCollator> {
-    Loader::new(measured(samples(10, 0)), PackingCollator, step)
+    Loader::new(measured(samples(10, 0)), PackingCollator::new(), step)
 }
 
 fn learner<'a>(step: Budget, settings: RunSettings) -> GptLearner<'a> {
-    Learner::new(tiny_gpt(), CausalLm, loader(step), settings).validation(measured(samples(5, 1)))
+    Learner::new(tiny_gpt(), CausalLm::new(), loader(step), settings)
+        .validation(measured(samples(5, 1)))
 }
 
 /// Runs, and returns the notices.
@@ -100,9 +101,10 @@ fn another_model_seed_dataset_or_order_is_refused_by_name() {
     let before = (metrics(run.path()), fs::read(run.path().join("run.json")).unwrap());
 
     let resume = |config: Gpt2Config, loader| {
-        Learner::new(config.init(0, &Device::flex())?, CausalLm, loader, steps(4)).run(&run)
+        Learner::new(config.init(0, &Device::flex())?, CausalLm::new(), loader, steps(4)).run(&run)
     };
-    let data = |count, seed| Loader::new(measured(samples(count, seed)), PackingCollator, step);
+    let data =
+        |count, seed| Loader::new(measured(samples(count, seed)), PackingCollator::new(), step);
     assert_error(resume(tiny_config().heads(4), loader(step)), &["heads was 2 and is now 4"]);
     assert_error(resume(tiny_config(), loader(step).seed(1)), &["seed was"]);
     assert_error(

@@ -3,10 +3,9 @@
 use std::fmt::Debug;
 use std::fs;
 
+use emberloom::optimizer::ParameterGroup;
 use emberloom::prelude::*;
-use emberloom::{
-    Decay, ErrorKind, OpenDllm, ParameterGroup, Precision, RopeScaling, read_settings,
-};
+use emberloom::{Decay, ErrorKind, OpenDllm, Precision, RopeScaling, read_settings};
 use emberloom::{UnmaskingOrder, Weighting};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -31,7 +30,7 @@ fn assert_is_strict_and_round_trips<T: Serialize + DeserializeOwned + PartialEq 
 #[test]
 fn every_settings_type_round_trips_and_refuses_unknown_keys() {
     let schedule = Schedule::new(0.1 + 0.2).warmup_steps(7).decay(Decay::WarmupStableDecay);
-    let run = RunSettings::new(RunLength::Minutes(1.5)).schedule(schedule).patience(3);
+    let run = RunSettings::new(RunLength::Minutes(1.5)).schedule(schedule.clone()).patience(3);
     let adamw = AdamW::new().group(ParameterGroup::containing("wte").weight_decay(0.0));
     let scaling: RopeScaling = read("a.toml", "rope_type = 'linear'\nfactor = 2").unwrap();
     assert_is_strict_and_round_trips(schedule);
@@ -42,7 +41,7 @@ fn every_settings_type_round_trips_and_refuses_unknown_keys() {
     assert_is_strict_and_round_trips(tiny_config().special_ids(1, 2, 0));
     assert_is_strict_and_round_trips(tiny_qwen_config().rope_scaling(scaling));
     assert_is_strict_and_round_trips(Generation::new().end_ids([1, 2]).top_p(0.9).seed(u64::MAX));
-    assert_is_strict_and_round_trips(Unmasking::new(5).algorithm(UnmaskingOrder::P2).top_k(4));
+    assert_is_strict_and_round_trips(Unmasking::new(5).order(UnmaskingOrder::P2).top_k(4));
     assert_is_strict_and_round_trips(MaskedDiffusion::new(5).weighting(Weighting::OpenDllm));
     assert_is_strict_and_round_trips(Budget::Tokens(512));
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use emberloom::burn::tensor::Device;
 use emberloom::prelude::*;
-use emberloom::{Control, Event, TokenSample, TokenStore};
+use emberloom::{Control, Event, TokenStore};
 
 use crate::example::{Workspace, finish, printed};
 use crate::support::*;
@@ -77,7 +77,7 @@ fn a_version_2_checkpoint_with_muon_and_a_best_validation_resumes() {
     let [unbroken, resumed] = ["unbroken", "run"].map(|out| {
         let rows = |ids: [u32; 4]| measured(vec![TokenSample::new(ids.into()); 2]);
         let model = Gpt2Config::new(5, 4).layers(1).width(4).heads(1).init(0, &Device::flex());
-        let loader = Loader::new(rows([1, 2, 3, 4]), PackingCollator, Budget::Samples(2));
+        let loader = Loader::new(rows([1, 2, 3, 4]), PackingCollator::new(), Budget::Samples(2));
         let settings = steps(30).eval_every(3).keep_best(true).patience(2);
         let settings = settings.schedule(Schedule::new(0.05).warmup_steps(2));
         let has_no_changes = |event: &Event<'_>| {
@@ -85,7 +85,7 @@ fn a_version_2_checkpoint_with_muon_and_a_best_validation_resumes() {
             Ok(Control::Continue)
         };
         // The validation set contradicts the training set, so the first validation is the best.
-        let learner = Learner::new(model.unwrap(), CausalLm, loader, settings)
+        let learner = Learner::new(model.unwrap(), CausalLm::new(), loader, settings)
             .optimizer(Muon::new())
             .validation(rows([1, 4, 3, 2]))
             .callback(has_no_changes);

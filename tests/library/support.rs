@@ -6,15 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use emberloom::adapter::Measured;
 use emberloom::bpe::{BpeKind, BpeTrainer};
 use emberloom::burn::Tensor;
 use emberloom::burn::tensor::Device;
 use emberloom::kernels::Kernels;
+use emberloom::optimizer::{ParameterState, UpdateContext};
 use emberloom::prelude::*;
-use emberloom::{
-    Gpt2, Llama, Measured, Optimizer, ParameterState, Precision, Prediction, Seed, TextSource,
-    TokenBatch, TokenSample, UpdateContext,
-};
+use emberloom::{Gpt2, Llama, Optimizer, Precision, Prediction, Seed, TextSource, TokenBatch};
 use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -6,12 +6,13 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{fs, thread};
 
+use emberloom::adapter::Measured;
 use emberloom::burn::Tensor;
+use emberloom::optimizer::{ParameterState, UpdateContext};
 use emberloom::prelude::*;
+use emberloom::profile::{Phase, TimeBreakdown};
 use emberloom::{
-    Collator, Control, Event, Gpt2, LossSum, Measured, Objective, Optimizer, PaddingCollator,
-    ParameterState, Phase, Recompute, StepContext, StepReport, TimeBreakdown, TokenBatch,
-    TokenSample, UpdateContext,
+    Control, Event, Gpt2, Optimizer, PaddingCollator, Recompute, StepReport, TokenBatch,
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -30,7 +31,7 @@ fn loader<C: Collator<TokenSample>>(collator: C) -> Loader<Samples, C> {
 }
 
 fn learner<'a>(settings: RunSettings) -> GptLearner<'a> {
-    Learner::new(tiny_gpt(), CausalLm, loader(PackingCollator), settings)
+    Learner::new(tiny_gpt(), CausalLm::new(), loader(PackingCollator::new()), settings)
 }
 
 /// The steps' reports, as a callback gets them.
@@ -92,8 +93,8 @@ fn the_phases_add_up_and_so_do_the_kernels_with_what_lies_outside_them() {
 #[test]
 fn each_used_kernel_has_its_calls_and_none_of_validations() {
     let run = folder();
-    let loader = loader(PackingCollator).micro_batch(Some(Budget::Samples(2)));
-    let learner = Learner::new(tiny_gpt(), CausalLm, loader, timed(3).eval_every(1));
+    let loader = loader(PackingCollator::new()).micro_batch(Some(Budget::Samples(2)));
+    let learner = Learner::new(tiny_gpt(), CausalLm::new(), loader, timed(3).eval_every(1));
     let reports = reports(learner.validation(measured(samples(5, 1))), &run);
     let described: Value =
         serde_json::from_slice(&fs::read(run.path().join("run.json")).unwrap()).unwrap();
@@ -117,7 +118,8 @@ fn each_used_kernel_has_its_calls_and_none_of_validations() {
 fn a_reference_has_backward_time_only_where_it_is_recomputed() {
     for (recompute, expected) in [(Recompute::Never, (2, false)), (Recompute::Always, (4, true))] {
         let (loader, settings) = (loader(PaddingCollator::new(0)), timed(1).recompute(recompute));
-        let reports = reports(Learner::new(tiny_gpt(), CausalLm, loader, settings), folder());
+        let reports =
+            reports(Learner::new(tiny_gpt(), CausalLm::new(), loader, settings), folder());
         let (_, time) = times(&reports[0]).kernels().find(|it| it.0 == "attention").unwrap();
         assert_eq!((time.calls(), time.backward_seconds() > 0.0), expected);
     }
@@ -207,11 +209,12 @@ fn assert_slept_in(phase: Phase, reports: &[StepReport]) {
 #[test]
 fn a_sleep_shows_in_its_phase() {
     let dataset = Measured::new(Slow(measured(samples(2, 0))), TokenSample::len).unwrap();
-    let slow = Loader::new(dataset, PackingCollator, Budget::Samples(2)).workers(0);
-    let slow = Learner::new(tiny_gpt(), CausalLm, slow, timed(1));
+    let slow = Loader::new(dataset, PackingCollator::new(), Budget::Samples(2)).workers(0);
+    let slow = Learner::new(tiny_gpt(), CausalLm::new(), slow, timed(1));
     assert_slept_in(Phase::Data, &reports(slow, folder()));
 
-    let slow = Learner::new(tiny_gpt(), Slow(CausalLm), loader(PackingCollator), timed(1));
+    let slow =
+        Learner::new(tiny_gpt(), Slow(CausalLm::new()), loader(PackingCollator::new()), timed(1));
     assert_slept_in(Phase::Forward, &reports(slow, folder()));
 
     assert_slept_in(Phase::Optimizer, &reports(learner(timed(1)).optimizer(Slow(Sgd)), folder()));

@@ -1,9 +1,9 @@
 //! Transformers and PyTorch, given our export, compute what we do.
 
+use emberloom::PretrainingSampler;
 use emberloom::burn::tensor::Device;
 use emberloom::prelude::*;
 use emberloom::smiles::{SmilesTokenizer, SyntheticMolecules};
-use emberloom::{PretrainingSampler, TokenSample};
 use serde::Deserialize;
 use serde_json::json;
 use tempfile::TempDir;
@@ -42,9 +42,10 @@ fn tokens_logits_generation_and_training_agree() -> Result<()> {
         .special_ids(tokenizer.start_id(), tokenizer.end_id(), tokenizer.pad_id())
         .init(0, &Device::flex())?;
     model.export(&initial)?;
-    let loader = Loader::new(measured(samples.clone()), PackingCollator, Budget::Samples(PER_STEP))
-        .sampler(PretrainingSampler);
-    let model = Learner::new(model, CausalLm, loader, steps(STEPS as u64)).run(&run)?.model;
+    let loader =
+        Loader::new(measured(samples.clone()), PackingCollator::new(), Budget::Samples(PER_STEP))
+            .sampler(PretrainingSampler);
+    let model = Learner::new(model, CausalLm::new(), loader, steps(STEPS as u64)).run(&run)?.model;
     model.export(&trained)?;
     tokenizer.save(&trained)?;
 

@@ -134,7 +134,7 @@ fn masks_left(unmasking: Unmasking, model: &Scripted, count: usize) -> Vec<usize
 #[test]
 fn each_order_reveals_by_its_own_confidence() {
     let model = Scripted::new(&[&TABLE]);
-    let run = |order| frames(Unmasking::new(MASK).algorithm(order).epsilon(0.0), &model, 4);
+    let run = |order| frames(Unmasking::new(MASK).order(order).epsilon(0.0), &model, 4);
     assert_eq!(run(MaskgitPlus), ["0...", "0.2.", "012.", "0123"]);
     assert_eq!(run(TopkMargin), ["..2.", "0.2.", "0.23", "0123"]);
     assert_eq!(run(Entropy), [".1..", "01..", "012.", "0123"]);
@@ -144,7 +144,7 @@ fn each_order_reveals_by_its_own_confidence() {
 #[test]
 fn confidence_is_judged_after_the_filters() {
     // The likeliest of two has .67, .52, .79 and .57.
-    let unmasking = Unmasking::new(MASK).algorithm(MaskgitPlus).epsilon(0.0).top_k(2);
+    let unmasking = Unmasking::new(MASK).order(MaskgitPlus).epsilon(0.0).top_k(2);
     assert_eq!(frames(unmasking, &Scripted::new(&[&TABLE]), 4), ["..2.", "0.2.", "0.23", "0123"]);
 }
 
@@ -157,18 +157,18 @@ fn steps_follow_the_schedule_and_idle_ones_run_no_pass() {
     // Times are 1, .875, .75, .625 and .5.
     let unmasking = Unmasking::new(MASK).steps(4);
     assert_eq!(masks_left(unmasking.clone().epsilon(0.5), &model, 100), [88, 76, 64, 0]);
-    assert_eq!(masks_left(unmasking.algorithm(P2), &model, 10), [7, 5, 2, 0]);
+    assert_eq!(masks_left(unmasking.order(P2), &model, 10), [7, 5, 2, 0]);
 
     for order in ORDERS {
         let model = Scripted::new(&[&TABLE]);
-        assert_eq!(frames(Unmasking::new(MASK).algorithm(order).steps(50), &model, 1).len(), 50);
+        assert_eq!(frames(Unmasking::new(MASK).order(order).steps(50), &model, 1).len(), 50);
         assert_eq!(model.passes().len(), 1);
     }
 }
 
 #[test]
 fn origin_reveals_by_chance() {
-    let unmasking = Unmasking::new(MASK).algorithm(Origin);
+    let unmasking = Unmasking::new(MASK).order(Origin);
     let model = Scripted::new(&[&TABLE]);
     let left = masks_left(unmasking.clone().steps(4), &model, 1000);
     let is_near = |(left, mean): (&usize, usize)| left.abs_diff(mean) < 50;
@@ -188,16 +188,15 @@ fn p2_masks_a_revealed_token_again_but_never_swaps_one() {
         &[row(1, 0.4), row(1, 0.8), row(1, 0.7)],
         &[row(2, 0.9); 3],
     ]);
-    assert_eq!(frames(Unmasking::new(MASK).algorithm(P2), &model, 3), ["0..", ".11", "211"]);
+    assert_eq!(frames(Unmasking::new(MASK).order(P2), &model, 3), ["0..", ".11", "211"]);
     let model = Scripted::new(&[&[row(0, 0.9), row(0, 0.5), row(0, 0.6)], &[row(1, 0.9); 3]]);
-    assert_eq!(frames(Unmasking::new(MASK).algorithm(P2), &model, 3), ["0..", "01.", "010"]);
+    assert_eq!(frames(Unmasking::new(MASK).order(P2), &model, 3), ["0..", "01.", "010"]);
 }
 
 #[test]
 fn the_order_temperature_draws_the_order_from_a_softmax() {
     // The confidences are .60 and .52, so the first goes first with odds of e to 1.
-    let unmasking =
-        Unmasking::new(MASK).algorithm(MaskgitPlus).epsilon(0.0).order_temperature(0.08);
+    let unmasking = Unmasking::new(MASK).order(MaskgitPlus).epsilon(0.0).order_temperature(0.08);
     let (blanks, mut firsts) = (vec![Blanks::completion(&[], 2); 2000], 0);
     let watched = unmasking.fill_watching(&Scripted::new(&[&TABLE]), &blanks, |step| {
         firsts += u32::from(step.tokens() == [Some(0), None]);
@@ -248,7 +247,7 @@ fn a_model_that_ranks_the_mask_first_leaves_no_mask_and_the_prompt_unchanged() {
     for order in ORDERS {
         for temperature in [0.0, 1.0] {
             let model = Scripted::new(&[&TABLE.map(|[a, b, c, d, _]| [a, b, c, d, 1e30])]);
-            let unmasking = Unmasking::new(MASK).algorithm(order).temperature(temperature).steps(3);
+            let unmasking = Unmasking::new(MASK).order(order).temperature(temperature).steps(3);
             let filled = unmasking.fill(&model, &[Blanks::infilling(&prefix, 7, &suffix)]).unwrap();
             assert!(filled[0].len() == 7 && !filled[0].contains(&MASK), "{order}: {filled:?}");
             for pass in model.passes() {
@@ -273,7 +272,7 @@ fn samples_depend_on_the_seed_and_not_on_the_batch() {
         (0..9).map(|at| Blanks::infilling(&[1, 2, 3][..at % 4], at, &[5][..at % 2])).collect();
     for order in ORDERS {
         let unmasking =
-            || Unmasking::new(MASK).algorithm(order).temperature(0.8).order_temperature(0.5);
+            || Unmasking::new(MASK).order(order).temperature(0.8).order_temperature(0.5);
         let fill = |unmasking: Unmasking| unmasking.top_p(0.9).fill(&model, &blanks).unwrap();
         let filled = fill(unmasking());
         assert!(filled.iter().map(Vec::len).eq(0..9));
@@ -302,9 +301,9 @@ fn settings_are_read_by_name() {
     let names = ["origin", "maskgit_plus", "topk_margin", "entropy", "p2"];
     for (order, name) in ORDERS.into_iter().zip(names) {
         assert_eq!((name.parse().ok(), order.to_string()), (Some(order), name.to_owned()));
-        let json = format!(r#"{{"mask_id": 4, "algorithm": "{name}"}}"#);
+        let json = format!(r#"{{"mask_id": 4, "order": "{name}"}}"#);
         let read: Unmasking = serde_json::from_str(&json).unwrap();
-        assert_eq!(read, Unmasking::new(MASK).algorithm(order));
+        assert_eq!(read, Unmasking::new(MASK).order(order));
     }
     assert_error("p3".parse::<UnmaskingOrder>(), &["p3", "topk_margin"]);
     assert!(serde_json::from_str::<Unmasking>(r#"{"mask_id": 4, "alg": "p2"}"#).is_err());

@@ -10,6 +10,7 @@ mod graph;
 mod group;
 mod hardware;
 pub mod kernels;
+mod loss_sum;
 mod objective;
 mod out_of_memory;
 mod precision;
@@ -20,7 +21,9 @@ mod timer;
 #[doc(hidden)]
 pub mod state;
 
-pub use communicator::{Communicator, SingleProcess};
+pub use communicator::Communicator;
+#[doc(hidden)]
+pub use communicator::SingleProcess;
 pub use context::StepContext;
 pub use device::{DeviceChoice, describe_device};
 #[doc(hidden)]
@@ -32,7 +35,8 @@ pub use footprint::PassSize;
 pub use graph::GradientSums;
 pub use group::RankGroup;
 pub use hardware::Hardware;
-pub use objective::{LossSum, Objective};
+pub use loss_sum::LossSum;
+pub use objective::Objective;
 #[doc(hidden)]
 pub use out_of_memory::explain_out_of_memory;
 pub use precision::Precision;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::settings::{not_negative, require};
 
 /// The learning rate over a run: a linear warm-up to the peak, then a decay towards the floor.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Schedule {
     peak: f64,
@@ -165,12 +165,12 @@ mod tests {
 
     #[test]
     fn each_decay_has_its_shape() {
-        let schedule = Schedule::new(10.0).warmup_steps(2).floor(0.2).cooldown(0.34);
-        assert_eq!(rates(schedule), [5.0, 10.0, 10.0, 8.83, 6.0, 3.17]);
-        assert_eq!(rates(schedule.decay(Decay::Linear)), [5.0, 10.0, 10.0, 8.0, 6.0, 4.0]);
-        assert_eq!(rates(schedule.decay(Decay::Constant)), [5.0, 10.0, 10.0, 10.0, 10.0, 10.0]);
+        let schedule = || Schedule::new(10.0).warmup_steps(2).floor(0.2).cooldown(0.34);
+        assert_eq!(rates(schedule()), [5.0, 10.0, 10.0, 8.83, 6.0, 3.17]);
+        assert_eq!(rates(schedule().decay(Decay::Linear)), [5.0, 10.0, 10.0, 8.0, 6.0, 4.0]);
+        assert_eq!(rates(schedule().decay(Decay::Constant)), [5.0, 10.0, 10.0, 10.0, 10.0, 10.0]);
         assert_eq!(
-            rates(schedule.decay(Decay::WarmupStableDecay)),
+            rates(schedule().decay(Decay::WarmupStableDecay)),
             [5.0, 10.0, 10.0, 10.0, 10.0, 6.0]
         );
     }

@@ -5,8 +5,16 @@ use emberloom_core::{Error, Result, Settings, TokenBatch};
 use crate::{LanguageModel, Pass, Prediction};
 
 /// Next-token prediction: the cross-entropy of each target, in nats.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct CausalLm;
+
+impl CausalLm {
+    /// The objective. It has no settings.
+    pub fn new() -> Self {
+        Self
+    }
+}
 
 impl<M: LanguageModel> Objective<M> for CausalLm {
     type Batch = TokenBatch;

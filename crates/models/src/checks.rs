@@ -2,16 +2,14 @@
 
 use burn::tensor::Device;
 use emberloom_compute::device_memory;
+use emberloom_core::check::at_least_one;
 use emberloom_core::{Error, Result};
 
 /// Weights, gradients and two moments of this many would take 256 GiB, so it can only be a slip.
 const MAX_PARAMETERS: f64 = (1u64 << 34) as f64;
 
 pub(crate) fn sizes(sizes: &[(&str, usize)]) -> Result<()> {
-    match sizes.iter().find(|&&(_, size)| size == 0) {
-        Some((name, size)) => Err(Error::setting(name, size, "it must be at least 1")),
-        None => Ok(()),
-    }
+    sizes.iter().try_for_each(|&(name, size)| at_least_one(name, size))
 }
 
 pub(crate) fn multiple(

@@ -8,7 +8,7 @@ use crate::{Pass, Prediction};
 
 /// A transformer over token ids.
 ///
-/// Implement it for a model of your own to train it with [`CausalLm`](crate::CausalLm) and sample
+/// Implement it for a model of your own to train it with [`CausalLm`](crate::CausalLm::new()) and sample
 /// from it with [`Generation`](crate::Generation).
 pub trait LanguageModel: Module {
     /// The last hidden state of each of the pass's tokens: `[rows, width]`.

@@ -19,7 +19,7 @@ const LEVELS: RangeInclusive<f64> = 0.002..=0.998;
 /// Tokens that are not trained, such as a prompt, are never masked. The noise depends only on the
 /// loader's seed and the sample's position, so validation meets the same noise every time. The model
 /// must [predict](Prediction) masked tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MaskedDiffusion {
     mask_id: u32,
@@ -58,6 +58,7 @@ impl MaskedDiffusion {
 
     /// The noise that the loss draws from one of `seeds("noise")` of a step: the level `t`, and
     /// without end whether each token is masked if it is trained.
+    #[doc(hidden)]
     pub fn noise(seed: Seed) -> (f64, impl Iterator<Item = bool>) {
         let mut random = seed.random();
         let level = random.uniform().clamp(*LEVELS.start(), *LEVELS.end());

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
+use emberloom::packing::CostModel;
 use emberloom::prelude::*;
-use emberloom::{
-    Collator, CostModel, Objective, Optimizer, Outcome, PaddingCollator, Settings, TokenBatch,
-    TokenSample, peak_memory,
-};
+use emberloom::profile::peak_memory;
+use emberloom::{Optimizer, Outcome, PaddingCollator, Settings, TokenBatch};
 
 use super::{Defaults, Layout, Length, MicroBatch, OptimizerKind, Training};
 use crate::exit::say;
@@ -66,7 +65,7 @@ impl Training {
             .map(RunLength::Steps)
             .or(epochs.map(RunLength::Epochs))
             .or(minutes.map(RunLength::Minutes));
-        let schedule = self.lr.into_iter().fold(defaults.schedule, Schedule::peak);
+        let schedule = self.lr.into_iter().fold(defaults.schedule.clone(), Schedule::peak);
         let schedule = self.decay.into_iter().fold(schedule, Schedule::decay);
         let schedule = self.lr_floor.into_iter().fold(schedule, Schedule::floor);
         RunSettings::new(length.unwrap_or(defaults.length))
@@ -102,7 +101,7 @@ impl Training {
         defaults: &Defaults,
     ) -> Loader<D, TokenCollator> {
         let collator: TokenCollator = match self.layout {
-            Layout::Packed => Box::new(PackingCollator),
+            Layout::Packed => Box::new(PackingCollator::new()),
             // Masks come from lengths, so any id will do.
             Layout::Padded => Box::new(PaddingCollator::new(0)),
         };

@@ -7,9 +7,8 @@ use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
 use emberloom::burn::tensor::Device;
-use emberloom::{
-    Decay, DeviceChoice, Error, Hardware, Precision, Recompute, Result, SchedulerChoice, World,
-};
+use emberloom::packing::SchedulerChoice;
+use emberloom::{Decay, DeviceChoice, Error, Hardware, Precision, Recompute, Result, World};
 use serde::Serialize;
 
 pub(crate) use self::defaults::Defaults;

@@ -9,10 +9,8 @@ use emberloom::burn::Tensor;
 use emberloom::burn::module::{Module, ModuleMapper, Param};
 use emberloom::burn::tensor::Device;
 use emberloom::prelude::*;
-use emberloom::{
-    Control, ErrorKind, Event, GpuProfiler, Llama, LossSum, Objective, Precision, Prediction,
-    Recompute, StepContext, TokenBatch, TokenSample,
-};
+use emberloom::profile::GpuProfiler;
+use emberloom::{Control, ErrorKind, Event, Llama, Precision, Prediction, Recompute, TokenBatch};
 use tempfile::TempDir;
 
 use super::alone;
@@ -70,7 +68,7 @@ fn count(device: &Device, shrunk: [usize; 2], shape: [usize; 2], recompute: Reco
     let ([samples, length], kept) = (shape, Cell::new(0));
     let profiler = GpuProfiler::start_dry(device).unwrap();
     let data = measured(vec![TokenSample::new(vec![1; length]); STEPS as usize * samples]);
-    let loader = Loader::new(data, PackingCollator, Budget::Tokens(samples * length));
+    let loader = Loader::new(data, PackingCollator::new(), Budget::Tokens(samples * length));
     let settings = steps(STEPS).precision(Precision::F16).recompute(recompute);
     let learner = Learner::new(hollow_qwen(shrunk, device), Weighing(&kept), loader, settings);
     // Only an error ends a run without a save.
@@ -146,7 +144,8 @@ impl Objective<Llama> for Greedy {
 fn running_out_of_memory_names_the_settings_to_change() {
     alone(|device| {
         let (run, model) = (TempDir::new().unwrap(), tiny_qwen_config().init(0, device).unwrap());
-        let loader = Loader::new(measured(samples(50, 0)), PackingCollator, Budget::Tokens(120));
+        let loader =
+            Loader::new(measured(samples(50, 0)), PackingCollator::new(), Budget::Tokens(120));
         let learner = Learner::new(model, Greedy(Cell::new(false)), loader, steps(3));
         let error = learner.run(&run).map(drop).unwrap_err();
         println!("{error}");

@@ -9,9 +9,8 @@ use emberloom::burn::module::Module;
 use emberloom::burn::tensor::{DType, Device};
 use emberloom::kernels::Kernels;
 use emberloom::prelude::*;
-use emberloom::{
-    Control, Event, GpuProfiler, LossSum, Objective, Precision, Prediction, StepContext, TokenBatch,
-};
+use emberloom::profile::GpuProfiler;
+use emberloom::{Control, Event, Precision, Prediction, TokenBatch};
 use tempfile::TempDir;
 
 use super::alone;
@@ -51,7 +50,8 @@ fn check_steps<M: Module>(
         Ok(Control::Continue)
     };
     // Such steps take two micro-batches or three, of 256 rows or 384.
-    let loader = Loader::new(measured(samples(3000, 0)), PackingCollator, Budget::Tokens(760));
+    let loader =
+        Loader::new(measured(samples(3000, 0)), PackingCollator::new(), Budget::Tokens(760));
     let loader = loader.micro_batch(Budget::Tokens(378));
     let settings = steps(STEPS).precision(Precision::F32);
     let learner = Learner::new(model, Counting(objective, &micro_batches), loader, settings);
@@ -73,7 +73,7 @@ fn check_steps<M: Module>(
 fn a_step_of_gpt2_waits_once_and_compiles_nothing() {
     alone(|device| {
         let model = tiny_config().init(0, device).unwrap();
-        check_steps(device, model, CausalLm, [22, 113]);
+        check_steps(device, model, CausalLm::new(), [22, 113]);
     });
 }
 

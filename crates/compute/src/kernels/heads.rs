@@ -1,4 +1,5 @@
 use burn::Tensor;
+use emberloom_core::check::at_least_one;
 use emberloom_core::{Error, Result};
 
 use super::call::{ANY, Call};
@@ -31,6 +32,7 @@ impl Heads {
     }
 
     /// The columns of `qkv` that hold the queries, and those that hold the keys and the values.
+    #[doc(hidden)]
     pub fn split(self, qkv: Tensor<2>) -> Result<(Tensor<2>, Tensor<2>)> {
         let width = self.queries * self.width_of_one("qkv", qkv.dims()[1], self.total())?;
         Ok((qkv.clone().slice_dim(1, ..width), qkv.slice_dim(1, width..)))
@@ -59,9 +61,7 @@ impl Heads {
     /// Checks the counts, and that the `columns` of the tensor `name` make so many `heads`.
     pub(super) fn width_of_one(self, name: &str, columns: usize, heads: usize) -> Result<usize> {
         let Self { queries, key_values } = self;
-        if queries == 0 {
-            return Err(Error::setting("the number of heads", 0, "it must be at least 1"));
-        }
+        at_least_one("the number of heads", queries)?;
         if !queries.is_multiple_of(key_values) {
             let problem = format!("it must divide the {queries} query heads");
             return Err(Error::setting("the number of key-value heads", key_values, problem));

@@ -40,6 +40,7 @@ use serde::Serialize;
 #[doc(hidden)]
 pub use self::adamw::{AdamWStep, AdamWUpdate};
 pub use self::attention::Visibility;
+#[doc(hidden)]
 pub use self::cached_attention::KeyValueCache;
 use self::cpu::{Cpu, Shelf};
 pub(crate) use self::cpu::{Isa, add_on_cpu};
@@ -120,6 +121,7 @@ impl Kernels {
     ///
     /// Results are the same. Drop it before the weights change, or they are copied and not updated in place.
     #[must_use]
+    #[doc(hidden)]
     pub fn keeping_weights(&self, most_bytes: usize) -> Self {
         let shelf = Arc::new(Mutex::new(Shelf::new(most_bytes)));
         Self {

@@ -1,8 +1,16 @@
 use emberloom_core::{CollateContext, Collator, Result, TokenBatch, TokenSample};
 
 /// Lays samples end to end, so that no padding is computed.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct PackingCollator;
+
+impl PackingCollator {
+    /// The collator. It has no settings.
+    pub fn new() -> Self {
+        Self
+    }
+}
 
 impl Collator<TokenSample> for PackingCollator {
     type Batch = TokenBatch;

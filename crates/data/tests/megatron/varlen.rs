@@ -130,7 +130,7 @@ fn unshifted_rows_give_the_learner_the_same_targets() -> Result<()> {
     let trained = (0..8).filter(|&at| theirs.loss_mask()[at]);
     let expected = trained.map(|at| (theirs.tokens()[at], theirs.labels()[at]));
 
-    let loader = Loader::new(varlen.clone().unshifted(), PackingCollator, Budget::Tokens(9));
+    let loader = Loader::new(varlen.clone().unshifted(), PackingCollator::new(), Budget::Tokens(9));
     let step = loader.for_validation(varlen.unshifted()).steps(0..2)?.next().unwrap()?;
     let ours = &step.micro_batches[0].batch;
     let pairs = ours.tokens().iter().zip(ours.targets());

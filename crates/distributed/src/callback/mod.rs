@@ -25,6 +25,12 @@ impl<F: FnMut(&Event<'_>) -> Result<Control>> Callback for F {
     }
 }
 
+impl Callback for Box<dyn Callback + '_> {
+    fn on_event(&mut self, event: &Event<'_>) -> Result<Control> {
+        (**self).on_event(event)
+    }
+}
+
 /// So that a flag can turn a callback on.
 impl<C: Callback> Callback for Option<C> {
     fn on_event(&mut self, event: &Event<'_>) -> Result<Control> {

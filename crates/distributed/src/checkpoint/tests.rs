@@ -6,7 +6,7 @@ use burn::Tensor;
 use burn::module::{Module, Param};
 use burn::tensor::Device;
 use emberloom_compute::state::NamedTensor;
-use emberloom_compute::{LossSum, Objective, SingleProcess, StepContext};
+use emberloom_compute::{LossSum, Objective, StepContext};
 use emberloom_data::{Budget, IdentityCollator, InMemory, Loader};
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ fn save(checkpoints: &Checkpoints, step: u64) -> Result<()> {
         Held { section, tensor, spread: Spread::Copied }
     });
     let record = Record { counters: Counters { step, ..Counters::default() }, ..Record::default() };
-    let world = World::new(SingleProcess);
+    let world = World::single();
     Save::begin(checkpoints, &world, record, held.into())?.commit(&world, 2).map(drop)
 }
 

@@ -52,7 +52,7 @@ impl Description {
             .with("step_size", data.step)
             .with("step_size_warm_up", &data.warm_up)
             .with("collator", &data.collator)
-            .with("learning_rate", settings.schedule)
+            .with("learning_rate", &settings.schedule)
             .with("max_grad_norm", settings.max_grad_norm)
             .with("optimizer_settings", trainee.optimizer.settings())
             .with("keep_best", settings.keep_best.then_some(true))

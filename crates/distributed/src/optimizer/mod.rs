@@ -124,6 +124,13 @@ pub struct Update<'a> {
     pub(crate) context: UpdateContext<'a>,
 }
 
+impl Update<'_> {
+    /// [`Optimizer::update`], for an optimizer that has its own `update_all`.
+    fn alone(self, optimizer: &impl Optimizer) -> Result<Tensor<2>> {
+        Ok(optimizer.update_all(vec![self], 1.0)?.remove(0))
+    }
+}
+
 /// One of the model's trained tensors.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parameter {

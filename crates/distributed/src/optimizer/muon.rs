@@ -165,9 +165,7 @@ impl Optimizer for Muon {
         state: &mut ParameterState,
         context: &UpdateContext<'_>,
     ) -> Result<Tensor<2>> {
-        Ok(self
-            .update_all(vec![Update { value, gradient, state, context: *context }], 1.0)?
-            .remove(0))
+        Update { value, gradient, state, context: *context }.alone(self)
     }
 
     fn update_all(&self, updates: Vec<Update<'_>>, scale: f64) -> Result<Vec<Tensor<2>>> {

@@ -2,7 +2,6 @@
 
 use std::env;
 
-use emberloom_compute::SingleProcess;
 use emberloom_core::{Error, Result};
 
 use super::World;
@@ -14,7 +13,7 @@ const SIZES: [&str; 4] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TA
 pub(super) fn join() -> Result<World> {
     let launched =
         SIZES.into_iter().find_map(|name| Some((name, env::var(name).ok()?.parse().ok()?)));
-    let Some((name, size @ 2_usize..)) = launched else { return Ok(World::new(SingleProcess)) };
+    let Some((name, size @ 2_usize..)) = launched else { return Ok(World::single()) };
     cfg_select! {
         feature = "mpi" => {{
             let (mpi, host) = super::mpi::Mpi::start()?;

@@ -12,7 +12,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use emberloom_compute::{Communicator, RankGroup};
+use emberloom_compute::{Communicator, RankGroup, SingleProcess};
 use emberloom_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -44,6 +44,11 @@ impl World {
         static JOINED: OnceLock<Result<World>> = OnceLock::new();
         let joined = JOINED.get_or_init(launch::join).as_ref();
         joined.cloned().map_err(|error| Error::new(error.kind(), error))
+    }
+
+    /// This process alone, even under a launcher.
+    pub fn single() -> Self {
+        Self::new(SingleProcess)
     }
 
     /// The world of another transport.

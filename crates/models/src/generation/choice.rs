@@ -1,5 +1,5 @@
+use emberloom_core::check::at_least_one;
 use emberloom_core::{Error, Result};
-use serde::{Deserialize, Serialize};
 
 use super::Distribution;
 
@@ -11,19 +11,11 @@ pub(crate) enum Filter {
 }
 
 /// How a token is drawn from the logits.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
 pub(crate) struct Choice {
     pub(crate) temperature: f64,
     pub(crate) top_k: Option<usize>,
     pub(crate) top_p: Option<f64>,
     pub(crate) vocab_size: Option<usize>,
-}
-
-impl Default for Choice {
-    fn default() -> Self {
-        Self { temperature: 1.0, top_k: None, top_p: None, vocab_size: None }
-    }
 }
 
 impl Choice {
@@ -35,12 +27,8 @@ impl Choice {
                 "it must be 0 or more",
             ));
         }
-        if self.top_k == Some(0) {
-            return Err(Error::setting("top-k", 0, "it must be at least 1"));
-        }
-        if self.vocab_size == Some(0) {
-            return Err(Error::setting("the vocabulary size", 0, "it must be at least 1"));
-        }
+        at_least_one("top-k", self.top_k.unwrap_or(1))?;
+        at_least_one("the vocabulary size", self.vocab_size.unwrap_or(1))?;
         match self.top_p {
             Some(p) if !(p > 0.0 && p <= 1.0) => {
                 Err(Error::setting("top-p", p, "it must be above 0, and at most 1"))
@@ -99,7 +87,8 @@ mod tests {
     #[test]
     fn broken_logits_are_an_error() {
         for logits in [[0.0, f32::NAN], [0.0, f32::INFINITY], [f32::NEG_INFINITY; 2]] {
-            assert!(Choice::default().distribution(&logits, Filter::TopK).is_err());
+            let choice = Choice { temperature: 1.0, top_k: None, top_p: None, vocab_size: None };
+            assert!(choice.distribution(&logits, Filter::TopK).is_err());
         }
     }
 }

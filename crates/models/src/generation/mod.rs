@@ -2,6 +2,7 @@ mod choice;
 mod distribution;
 
 use emberloom_compute::Precision;
+use emberloom_core::check::at_least_one;
 use emberloom_core::{Error, Random, Result, Seed};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -20,15 +21,34 @@ const PREFILL_ROWS: usize = 256;
 /// Continues prompts, in batches and with a key-value cache.
 ///
 /// Each prompt has its own stream of random numbers, keyed by the seed and its place in the list.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Generation {
     max_new_tokens: Option<usize>,
     end_ids: Vec<u32>,
-    choice: Choice,
+    temperature: f64,
+    top_k: Option<usize>,
+    top_p: Option<f64>,
+    vocab_size: Option<usize>,
     seed: u64,
     batch_size: Option<usize>,
     precision: Option<Precision>,
+}
+
+impl Default for Generation {
+    fn default() -> Self {
+        Self {
+            max_new_tokens: None,
+            end_ids: Vec::new(),
+            temperature: 1.0,
+            top_k: None,
+            top_p: None,
+            vocab_size: None,
+            seed: 0,
+            batch_size: None,
+            precision: None,
+        }
+    }
 }
 
 impl Generation {
@@ -57,30 +77,26 @@ impl Generation {
 
     /// Never draws an id from `size` on. Embeddings are often padded beyond the tokenizer's ids.
     #[must_use]
-    pub fn vocab_size(mut self, size: usize) -> Self {
-        self.choice.vocab_size = Some(size);
-        self
+    pub fn vocab_size(self, size: usize) -> Self {
+        Self { vocab_size: Some(size), ..self }
     }
 
     /// Divides the logits by this. The default is 1, and 0 always takes the likeliest token.
     #[must_use]
-    pub fn temperature(mut self, temperature: f64) -> Self {
-        self.choice.temperature = temperature;
-        self
+    pub fn temperature(self, temperature: f64) -> Self {
+        Self { temperature, ..self }
     }
 
     /// Draws only from the `k` likeliest tokens.
     #[must_use]
-    pub fn top_k(mut self, k: usize) -> Self {
-        self.choice.top_k = Some(k);
-        self
+    pub fn top_k(self, k: usize) -> Self {
+        Self { top_k: Some(k), ..self }
     }
 
     /// Draws only from the fewest tokens whose probabilities add up to `p`. It applies after `top_k`.
     #[must_use]
-    pub fn top_p(mut self, p: f64) -> Self {
-        self.choice.top_p = Some(p);
-        self
+    pub fn top_p(self, p: f64) -> Self {
+        Self { top_p: Some(p), ..self }
     }
 
     /// Sets the seed. The default is 0.
@@ -101,6 +117,11 @@ impl Generation {
         Self { precision: Some(precision), ..self }
     }
 
+    fn choice(&self) -> Choice {
+        let Self { temperature, top_k, top_p, vocab_size, .. } = *self;
+        Choice { temperature, top_k, top_p, vocab_size }
+    }
+
     /// The new tokens of each prompt. They end with an end token unless a limit came first.
     pub fn generate<M: LanguageModel>(
         &self,
@@ -111,7 +132,7 @@ impl Generation {
             let problem = "`Generation` needs the next token; decode this model with `Unmasking`";
             return Err(Error::setting("the model's prediction", model.prediction(), problem));
         }
-        self.choice.check()?;
+        self.choice().check()?;
         let (decoder, seed) =
             (Decoder::new(model, self.precision)?, Seed::new(self.seed).derive("generation"));
         let limit = |(index, prompt): (usize, &[u32])| {
@@ -132,11 +153,9 @@ impl Generation {
         };
         let limits =
             prompts.iter().map(AsRef::as_ref).enumerate().map(limit).collect::<Result<Vec<_>>>()?;
-        let batch_size = match self.batch_size {
-            Some(0) => return Err(Error::setting("the batch size", 0, "it must be at least 1")),
-            Some(size) => size,
-            None => CACHED_TOKENS.div_ceil(limits.iter().copied().max().unwrap_or(1)),
-        };
+        let longest = limits.iter().copied().max().unwrap_or(1);
+        let batch_size = self.batch_size.unwrap_or(CACHED_TOKENS.div_ceil(longest));
+        at_least_one("the batch size", batch_size)?;
 
         let mut sequences =
             prompts.iter().zip(limits).zip(0..).map(|((prompt, limit), index)| Sequence {
@@ -201,7 +220,7 @@ impl Generation {
         let logits = decoder.logits(hidden, &last_rows)?;
         logits.par_chunks(logits.len() / ready.len()).zip(ready).try_for_each(
             |(logits, sequence)| {
-                let distribution = self.choice.distribution(logits, Filter::TopK)?;
+                let distribution = self.choice().distribution(logits, Filter::TopK)?;
                 let id = distribution.draw(sequence.random.uniform());
                 sequence.tokens.push(id);
                 if self.end_ids.contains(&id) {

@@ -71,7 +71,12 @@ impl HfModel {
 
     /// Writes `config.json` and the weights into `folder`, for Transformers'
     /// `AutoModelForCausalLM.from_pretrained`, in place of any model that is there.
-    pub fn export(&self, folder: impl AsRef<Path>, format: &ExportFormat) -> Result<()> {
+    pub fn export(&self, folder: impl AsRef<Path>) -> Result<()> {
+        self.export_as(folder, &ExportFormat::new())
+    }
+
+    /// As [`export`](Self::export), in another type or in shards.
+    pub fn export_as(&self, folder: impl AsRef<Path>, format: &ExportFormat) -> Result<()> {
         on_model!(self, model => export(model, folder.as_ref(), format))
     }
 
@@ -98,6 +103,7 @@ impl HfModel {
     }
 
     /// Records a tokenizer's special ids in the export, where they are given.
+    #[doc(hidden)]
     pub fn special_ids(
         mut self,
         start: Option<u32>,

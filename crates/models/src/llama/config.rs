@@ -222,7 +222,7 @@ impl LlamaConfig {
         }
         checks::positive("the norm's epsilon", self.norm_epsilon)?;
         checks::positive("the base of the rotary positions", self.rope_base)?;
-        self.rope_scaling.map_or(Ok(()), RopeScaling::check)?;
+        self.rope_scaling.as_ref().map_or(Ok(()), RopeScaling::check)?;
         checks::parameters(self.count())?;
         checks::special_ids([self.start_id, self.end_id, self.pad_id], self.vocab_size)
     }

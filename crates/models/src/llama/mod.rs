@@ -58,8 +58,11 @@ impl LanguageModel for Llama {
     fn hidden(&self, pass: &mut Pass<'_>) -> Result<Tensor<2>> {
         let (config, kernels) = (&self.config, pass.kernels().clone());
         let hidden = kernels.embedding(self.embed_tokens.weight.val(), pass.tokens(), None)?;
-        let frequencies =
-            rope::frequencies(config.columns_per_head(), config.rope_base, config.rope_scaling);
+        let frequencies = rope::frequencies(
+            config.columns_per_head(),
+            config.rope_base,
+            config.rope_scaling.as_ref(),
+        );
         let rotation = kernels.rotation(pass.positions(), &frequencies, &hidden.device())?;
         let (heads, epsilon) = (config.all_heads(), config.norm_epsilon);
         let hidden =

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::checks::positive;
 
 /// How rotary positions are stretched for a longer context. In JSON, it is Transformers' `rope_scaling`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct RopeScaling(Kind);
 
@@ -43,7 +43,7 @@ impl RopeScaling {
         })
     }
 
-    pub(super) fn check(self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let (Kind::Linear { factor } | Kind::Llama3 { factor, .. }) = self.0;
         positive("the factor of rope_scaling", factor)?;
         match self.0 {
@@ -54,7 +54,7 @@ impl RopeScaling {
         }
     }
 
-    fn scale(self, frequency: f32) -> f32 {
+    fn scale(&self, frequency: f32) -> f32 {
         match self.0 {
             Kind::Linear { factor } => frequency / factor as f32,
             Kind::Llama3 {
@@ -73,7 +73,7 @@ impl RopeScaling {
 
 /// The angle by which each pair of a head's columns turns from one position to the next. It is
 /// computed in f32 as Transformers does, since long contexts magnify any other rounding.
-pub(super) fn frequencies(head_width: usize, base: f64, scaling: Option<RopeScaling>) -> Vec<f32> {
+pub(super) fn frequencies(head_width: usize, base: f64, scaling: Option<&RopeScaling>) -> Vec<f32> {
     let plain = |column: usize| (base as f32).powf(column as f32 / head_width as f32).recip();
     let scaled = |frequency| scaling.map_or(frequency, |scaling| scaling.scale(frequency));
     (0..head_width).step_by(2).map(plain).map(scaled).collect()

@@ -68,7 +68,7 @@ fn guess(settings: &Unmasking, logits: &mut [f32], draw: &Draw) -> Result<Guess>
     logits[settings.mask_id as usize] = f32::NEG_INFINITY;
     let distribution = settings.choice().distribution(logits, Filter::TopP)?;
     let id = distribution.draw(draw.uniform);
-    let confidence = match settings.algorithm {
+    let confidence = match settings.order {
         UnmaskingOrder::Origin | UnmaskingOrder::MaskgitPlus | UnmaskingOrder::P2 => {
             distribution.probability(id)
         }

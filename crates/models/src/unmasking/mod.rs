@@ -5,6 +5,7 @@ mod sequence;
 mod step;
 
 use emberloom_compute::Precision;
+use emberloom_core::check::at_least_one;
 use emberloom_core::{Error, Result, Seed};
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +30,7 @@ const BATCH_TOKENS: usize = 1 << 13;
 pub struct Unmasking {
     mask_id: u32,
     #[serde(default)]
-    algorithm: UnmaskingOrder,
+    order: UnmaskingOrder,
     steps: Option<usize>,
     #[serde(default)]
     temperature: f64,
@@ -55,7 +56,7 @@ impl Unmasking {
     pub fn new(mask_id: u32) -> Self {
         Self {
             mask_id,
-            algorithm: UnmaskingOrder::default(),
+            order: UnmaskingOrder::default(),
             steps: None,
             temperature: 0.0,
             top_p: None,
@@ -71,8 +72,8 @@ impl Unmasking {
 
     /// Sets which masks a step reveals. The default is [`UnmaskingOrder::Entropy`].
     #[must_use]
-    pub fn algorithm(self, algorithm: UnmaskingOrder) -> Self {
-        Self { algorithm, ..self }
+    pub fn order(self, order: UnmaskingOrder) -> Self {
+        Self { order, ..self }
     }
 
     /// Sets the number of steps. By default a sequence takes one for each blank, up to 512.
@@ -184,16 +185,8 @@ impl Unmasking {
 
     fn check(&self) -> Result<()> {
         self.choice().check()?;
-        if self.steps == Some(0) {
-            return Err(Error::setting(
-                "the number of unmasking steps",
-                0,
-                "it must be at least 1",
-            ));
-        }
-        if self.batch_size == Some(0) {
-            return Err(Error::setting("the batch size", 0, "it must be at least 1"));
-        }
+        at_least_one("the number of unmasking steps", self.steps.unwrap_or(1))?;
+        at_least_one("the batch size", self.batch_size.unwrap_or(1))?;
         if !(0.0..f64::INFINITY).contains(&self.order_temperature) {
             let problem = "it must be 0 or more";
             return Err(Error::setting("the order temperature", self.order_temperature, problem));

@@ -67,7 +67,7 @@ impl<'a> Sequence<'a> {
         let count = self.tokens.len();
         let mut blanks: Vec<_> = (0..count).filter(|&at| self.tokens[at].is_none()).collect();
         let mut noise_scale = 0.0;
-        let revealed = match self.settings.algorithm {
+        let revealed = match self.settings.order {
             UnmaskingOrder::Origin => {
                 let chance = self.share_of(1);
                 blanks.retain(|_| self.random.uniform() < chance);

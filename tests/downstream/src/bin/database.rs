@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::{env, error, fmt};
 
 use emberloom::prelude::*;
-use emberloom::{ErrorKind, Fingerprint, TokenSample};
+use emberloom::{ErrorKind, Fingerprint};
 
 #[derive(Debug)]
 struct StoreError(io::Error);
@@ -94,12 +94,13 @@ impl Dataset for Table {
 fn train(table: Table, run: &Path, stop_after: Option<u64>) -> Result<f64> {
     let split = Split::new(table, 20, 0)?;
     let model = Gpt2Config::new(16, 12).layers(1).width(32).init(0, &DeviceChoice::Cpu.open()?)?;
-    let loader = Loader::new(split.train, PackingCollator, Budget::Tokens(128)).workers(2);
+    let loader = Loader::new(split.train, PackingCollator::new(), Budget::Tokens(128)).workers(2);
     let settings = RunSettings::new(RunLength::Steps(60))
         .schedule(Schedule::new(1e-2))
         .eval_every(5)
         .stop_after(stop_after);
-    let learner = Learner::new(model, CausalLm, loader, settings).validation(split.validation);
+    let learner =
+        Learner::new(model, CausalLm::new(), loader, settings).validation(split.validation);
     Ok(learner.run(run)?.validation.expect("it has validated").loss)
 }
 

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use emberloom::TokenBatch;
+use emberloom::adapter::Measured;
 use emberloom::prelude::*;
-use emberloom::{Measured, TokenBatch, TokenSample};
 
 const DOCUMENTS: u32 = 100;
 const EPOCHS: u64 = 2;
@@ -20,7 +21,7 @@ fn document(number: u32) -> TokenSample {
 fn consume(rank: usize, cursor: &Path, steps: usize) -> Result<Vec<TokenBatch>> {
     let documents: InMemory<_> = (0..DOCUMENTS).map(document).collect();
     let documents = Measured::new(documents, TokenSample::len)?;
-    let loader = Loader::new(documents, PackingCollator, Budget::Tokens(256))
+    let loader = Loader::new(documents, PackingCollator::new(), Budget::Tokens(256))
         .micro_batch(Budget::Tokens(CAPACITY))
         .rank(rank, RANKS)
         .seed(7);

@@ -3,14 +3,12 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-// The derive expands to paths that start with `burn`, so that name must be in scope.
-use emberloom::burn;
 use emberloom::burn::module::Module;
 use emberloom::burn::nn::{Linear, LinearConfig};
 use emberloom::burn::tensor::activation::{log_softmax, relu};
 use emberloom::burn::tensor::{Device, Int, Tensor, TensorData};
 use emberloom::prelude::*;
-use emberloom::{CollateContext, Collator, LossSum, Objective, Seed, StepContext};
+use emberloom::{Seed, load_weights};
 
 /// A point in the plane, whose class tells whether its coordinates have the same sign.
 #[derive(Clone)]
@@ -100,15 +98,13 @@ fn train(run: &Path, held_out: &[Point]) -> Result<f64> {
     let outcome = Learner::new(model, Classification, loader, settings)
         .validation(InMemory::new(held_out))
         .run(run)?;
-    outcome.model.save_file(run.join("classifier.bpk")).map_err(Error::other)?;
     Ok(outcome.validation.expect("it has validated").metrics["accuracy"])
 }
 
 /// What a later program does, which has the run's folder but not its training data.
 fn evaluate(run: &Path, points: &[Point]) -> Result<f64> {
     let device = DeviceChoice::Cpu.open()?;
-    let model =
-        Classifier::new(&device).try_load_file(run.join("classifier.bpk")).map_err(Error::other)?;
+    let model = load_weights(Classifier::new(&device), run)?;
     let (_, right) = model.score(&PointBatch::new(points), &device);
     Ok(right.mean().into_scalar::<f32>().into())
 }

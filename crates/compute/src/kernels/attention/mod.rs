@@ -55,6 +55,7 @@ impl Kernels {
     ///
     /// `queries` has only those rows: `[rows, queries * head_width]`. `key_values` has every row of
     /// `spans`, with its keys and then its values.
+    #[doc(hidden)]
     pub fn attention_of_rows(
         &self,
         queries: Tensor<2>,

@@ -38,6 +38,7 @@ impl Kernels {
     ///
     /// `qkv` is as in [`attention`](Self::attention). Row `i` is appended to the sequence
     /// `sequences[i]` of `cache`, and attends to itself and to what came before it there.
+    #[doc(hidden)]
     pub fn cached_attention(
         &self,
         qkv: Tensor<2>,

@@ -1,7 +1,7 @@
 //! When a run's saves begin and end. At most one is in flight, on all ranks or on none.
 
 use burn::module::Module;
-use emberloom_compute::{Objective, SingleProcess};
+use emberloom_compute::Objective;
 use emberloom_core::{Dataset, Error, Result};
 
 use super::Run;
@@ -105,7 +105,7 @@ impl<M: Module, O: Objective<M>, D: Dataset, C> Run<'_, M, O, D, C> {
         if !is_fit_to_save || !self.world.is_first() || self.trainee.is_sharded() {
             return Ok(());
         }
-        self.world = World::new(SingleProcess);
+        self.world = World::single();
         self.save()
     }
 

@@ -2,14 +2,11 @@ use std::str::FromStr;
 use std::{env, fmt};
 
 use burn::Tensor;
-use burn::backend::DispatchDevice;
-use burn::tensor::kind::Basic;
-use burn::tensor::{DType, Device, TensorData, Transaction};
-use emberloom_core::{Error, ErrorKind, Result, machine_memory, unwind};
+use burn::tensor::Device;
+use emberloom_core::{Error, ErrorKind, Result, unwind};
 use serde::{Deserialize, Serialize};
 
-use crate::out_of_memory::{EXHAUSTED, is_out_of_memory};
-use crate::profile::count_read_back;
+use super::read_floats;
 
 /// Where Open MPI, MPICH and Slurm's `srun` give a process's number on its machine. Slurm's comes
 /// last, since `mpirun` inside a job hands the same one down to all its ranks.
@@ -120,90 +117,6 @@ fn vulkan_devices(only_discrete: bool) -> Option<Vec<Device>> {
 #[cfg(feature = "gpu")]
 fn enumerate(kind: burn::tensor::DeviceType) -> Vec<Device> {
     unwind::catch(|| Ok(Device::enumerate(kind).into_vec())).unwrap_or_default()
-}
-
-pub(crate) fn is_cpu(device: &Device) -> bool {
-    matches!(device.clone().without_autodiff().as_dispatch(), DispatchDevice::Flex(_))
-}
-
-#[cfg_attr(not(feature = "gpu"), expect(unused_variables))]
-pub(crate) fn is_gpu(device: &Device) -> bool {
-    cfg_select! {
-        feature = "gpu" => { matches!(device.clone().without_autodiff().as_dispatch(), DispatchDevice::Cube(_)) }
-        _ => { false }
-    }
-}
-
-#[cfg(feature = "gpu")]
-pub(crate) fn gpu_client(device: &Device) -> Option<cubecl::client::Client> {
-    match device.clone().without_autodiff().as_dispatch() {
-        DispatchDevice::Cube(device) => Some(device.client()),
-        _ => None,
-    }
-}
-
-/// A GPU's bytes of memory, or a CPU's machine's, if the system tells.
-pub fn device_memory(device: &Device) -> Option<u64> {
-    if is_cpu(device) {
-        return machine_memory();
-    }
-    cfg_select! {
-        feature = "gpu" => { gpu_client(device)?.properties().memory.max_memory() }
-        _ => { None }
-    }
-}
-
-/// Whether it is a GPU with tensor cores for `dtype`.
-#[cfg_attr(not(feature = "gpu"), expect(unused_variables))]
-pub(crate) fn has_tensor_cores(device: &Device, dtype: DType) -> bool {
-    cfg_select! {
-        feature = "gpu" => {{
-            let element = burn::backend::cubecl::dtype_to_storage_type(dtype);
-            gpu_client(device).is_some_and(|client| client.features().matmul.cmma.iter().any(|mma| mma.a_type == element))
-        }}
-        _ => { false }
-    }
-}
-
-/// A device's name for people, such as `cpu (AVX2, 8 threads)`.
-pub fn describe_device(device: &Device) -> String {
-    if is_cpu(device) {
-        return format!(
-            "cpu ({}, {} threads)",
-            crate::kernels::Isa::chosen_or_fastest(),
-            rayon::current_num_threads()
-        );
-    }
-    #[cfg(feature = "gpu")]
-    if let Some(identity) = device.identity() {
-        return format!("gpu ({})", identity.name);
-    }
-    format!("{device:?}")
-}
-
-/// Waits for a tensor, and copies it to the host.
-pub fn read_floats<const D: usize>(tensor: Tensor<D>) -> Result<Vec<f32>> {
-    count_read_back(&tensor.device());
-    tensor.try_into_vec_as().map_err(failed)
-}
-
-/// As [`read_floats`] for each of `tensors`, but it waits only once, and launches no kernel.
-pub fn read_all_floats(tensors: Vec<Tensor<1>>) -> Result<Vec<Vec<f32>>> {
-    let Some(first) = tensors.first() else { return Ok(Vec::new()) };
-    count_read_back(&first.device());
-    let all = tensors.into_iter().fold(Transaction::default(), Transaction::register);
-    Ok(all.try_execute().map_err(failed)?.iter().map(|data| data.iter().collect()).collect())
-}
-
-/// As [`read_floats`], for any kind of tensor, and in its own type.
-pub(crate) fn read_data<const D: usize, K: Basic>(tensor: Tensor<D, K>) -> Result<TensorData> {
-    count_read_back(&tensor.device());
-    tensor.try_into_data().map_err(failed)
-}
-
-pub(crate) fn failed(cause: impl fmt::Display) -> Error {
-    let message = format!("the device failed: {cause}");
-    Error::new(ErrorKind::Device, if is_out_of_memory(&message) { EXHAUSTED } else { &message })
 }
 
 impl fmt::Display for DeviceChoice {
