@@ -1,4 +1,5 @@
-//! Simulates training on 8, 64 and 1,024 GPUs with the real schedulers, for `docs/scaling.md`.
+//! Simulates training on 8, 64 and 1,024 GPUs with the real schedulers, for
+//! `docs/reference/scaling.md`.
 //!
 //! ```sh
 //! cargo bench --bench scaling

@@ -146,7 +146,7 @@ fn a_run_that_cannot_fit_is_refused_with_settings_that_would() {
     assert!(message.contains("Even with") && message.contains("a smaller model"), "{message}");
 }
 
-/// The counts are those of docs/measurements.md, which leave out the driver's memory.
+/// The counts are those of docs/reference/measurements.md, which leave out the driver's memory.
 #[test]
 fn a_gpus_memory_is_expected_as_its_allocator_was_counted() {
     let qwen = Footprint::transformer(24, 896, 151_936)
