@@ -57,7 +57,7 @@ struct Experiment {
 
 #[test]
 fn the_manuals_file_is_read_with_a_bom_and_either_line_ending() {
-    let page = fs::read_to_string("docs/settings.md").unwrap();
+    let page = fs::read_to_string("docs/reference/settings_files.md").unwrap();
     let text = page.split_once("```toml\n").unwrap().1.split_once("```").unwrap().0;
     let schedule = Schedule::new(3e-3).warmup_steps(100).decay(Decay::Linear);
     let expected = Experiment {
