@@ -7,7 +7,7 @@ use emberloom::kernels::{Activation, Heads, Visibility};
 use emberloom::prelude::*;
 use emberloom::{
     Control, ErrorKind, Event, Footprint, Gpt2, Hardware, Llama, PaddingCollator, Precision,
-    Recompute, RunPlan, TokenBatch,
+    PretrainingSampler, Recompute, RunPlan, TokenBatch,
 };
 use serde_json::Value;
 use tempfile::TempDir;
@@ -146,6 +146,39 @@ fn a_run_that_cannot_fit_is_refused_with_settings_that_would() {
     assert!(message.contains("Even with") && message.contains("a smaller model"), "{message}");
 }
 
+#[test]
+fn recomputation_begins_before_a_run_would_be_refused() {
+    let plans = (40..130).map(|size| dry_run(gpu_of(4096), Some(size << 10), in_bf16()).unwrap());
+    let recomputed = Vec::from_iter(plans.map(|plan| plan.recomputes));
+    assert!(recomputed.is_sorted() && !recomputed[0] && recomputed[89]);
+}
+
+#[test]
+fn a_late_long_sample_is_expected_to_pad_its_whole_batch() {
+    let activations = |longest_at: usize| {
+        let mut lengths = vec![2; 20_000];
+        lengths[longest_at] = LONGEST;
+        let loader = Loader::new(Lengths(lengths), PaddingCollator::new(0), Budget::Samples(50));
+        let loader = loader.sampler(PretrainingSampler);
+        let learner = Learner::new(tiny_gpt(), CausalLm::new(), loader, steps(400));
+        learner.dry_run(None).unwrap().memory.activations
+    };
+    assert_eq!(activations(19_999), activations(0));
+}
+
+#[test]
+fn a_warm_up_and_a_longer_validation_sample_are_planned_for() {
+    let learner = || {
+        let data = measured(vec![TokenSample::new(vec![1; 4]); 100]);
+        let loader = Loader::new(data, PackingCollator::new(), Budget::Tokens(40)).warmup(4, 6);
+        Learner::new(tiny_gpt(), CausalLm::new(), loader.micro_batch(Budget::Tokens(8)), steps(9))
+            .validation(measured(vec![TokenSample::new(vec![1; LONGEST])]))
+    };
+    let outcome = learner().run(TempDir::new().unwrap()).unwrap();
+    assert_eq!(learner().dry_run(None).unwrap().passes, Some(outcome.tokens as f64 / 400.0));
+    assert_eq!(outcome.validation.unwrap().tokens, LONGEST as u64);
+}
+
 /// The counts are those of docs/reference/measurements.md, which leave out the driver's memory.
 #[test]
 fn a_gpus_memory_is_expected_as_its_allocator_was_counted() {
@@ -185,7 +218,7 @@ fn an_automatic_micro_batch_accumulates_before_it_recomputes() {
         (plan.micro_batch, plan.recomputes)
     };
     assert_eq!(chosen(80 << 10, None), (None, false));
-    assert_eq!(chosen(4096, None), (Some(Budget::Tokens(65_536)), false));
+    assert_eq!(chosen(4096, None), (Some(Budget::Tokens(32_768)), false));
     assert_eq!(chosen(4096, Some(5000)), (Some(Budget::Tokens(5000)), false));
 
     let loader =
@@ -226,6 +259,8 @@ fn the_examples_plan_refuse_and_choose() {
     assert!(plan_of(&workspace, "auto")["accumulation"].as_f64().unwrap() > 1.0);
     let losses = |run| series(&workspace.path(run), "loss");
     assert_near(&losses("auto"), &losses("whole"), 1e-4);
+    let (_, said) = start("--out auto --memory-gb 0.3 --micro-batch-tokens auto");
+    assert!(said.contains("automatic_micro_batch.tokens was "), "{said}");
 }
 
 #[test]

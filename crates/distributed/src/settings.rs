@@ -107,8 +107,8 @@ impl RunSettings {
         Self { shard_optimizer, ..self }
     }
 
-    /// Lowers the loader's micro-batch size until the run is expected to take at most four fifths of
-    /// the memory, without recomputation if that can be. The steps stay the same.
+    /// Lowers the loader's micro-batch size until the run is expected to leave a fifth of
+    /// the memory free, without recomputation if that can be. The steps stay the same.
     ///
     /// It needs the dataset's lengths and the objective's [`Footprint`](emberloom_compute::Footprint).
     #[must_use]

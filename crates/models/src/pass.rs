@@ -208,7 +208,9 @@ impl<'a> Pass<'a> {
             }
             _ => None,
         };
-        PassSize::on(&hidden.device(), self.kernels.precision(), rows, padded_length)
+        // Ranks that share a sample must decide alike, whatever their devices.
+        let is_on_gpu = self.step.is_some_and(|step| step.row_multiple() > 1);
+        PassSize { rows, padded_length, precision: self.kernels.precision(), is_on_gpu }
             .kept(&self.footprint.clone().unwrap_or_else(guess))
     }
 

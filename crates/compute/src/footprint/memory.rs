@@ -1,10 +1,7 @@
 //! The bytes of a micro-batch's activations. The counts follow what the kernels keep.
 
-use burn::tensor::Device;
-
 use super::Footprint;
 use crate::Precision;
-use crate::device::is_cpu;
 use crate::kernels::logit_rows;
 
 /// What decides the memory of one forward and backward pass, beside the model.
@@ -21,16 +18,6 @@ pub struct PassSize {
 }
 
 impl PassSize {
-    /// A pass on `device`.
-    pub fn on(
-        device: &Device,
-        precision: Precision,
-        rows: usize,
-        padded_length: Option<usize>,
-    ) -> Self {
-        Self { rows, padded_length, precision, is_on_gpu: !is_cpu(device) }
-    }
-
     /// What all blocks keep for the backward pass, without recomputation.
     pub fn kept(&self, model: &Footprint) -> usize {
         self.bytes(model.layers as f64 * self.kept_by_block(model)) as usize

@@ -67,7 +67,7 @@ impl Footprint {
     ///
     /// A multiply-add is two, and the backward pass has two for each of the forward pass. Padding and
     /// recomputation do not count.
-    pub fn flops(&self, length: usize, targets: usize) -> f64 {
+    pub fn flops(&self, length: usize, targets: f64) -> f64 {
         let (length, width) = (length as f64, self.width as f64);
         let pairs = match self.visibility {
             Visibility::Causal => length * (length + 1.0) / 2.0,
@@ -75,7 +75,7 @@ impl Footprint {
         };
         let weights = width * (self.qkv() + self.queries() + self.wide() + self.mlp_width as f64);
         let block = weights * length + 2.0 * self.queries() * pairs;
-        let head = width * self.vocabulary as f64 * self.scored * targets as f64;
+        let head = width * self.vocabulary as f64 * self.scored * targets;
         6.0 * (self.layers as f64 * block + head)
     }
 
@@ -104,7 +104,7 @@ mod tests {
         let expected = 72.0 * s * l * h * h * (1.0 + s / (6.0 * h)) + 6.0 * s * h * v;
         let gpt2 = Footprint::transformer(12, 768, 50_257);
         let both_ways = gpt2.clone().attention(12, 64, Visibility::Bidirectional);
-        assert!((both_ways.flops(1024, 1024) / expected - 1.0).abs() < 1e-12);
-        assert_eq!(both_ways.flops(1024, 0) - gpt2.flops(1024, 0), 6.0 * l * h * s * (s - 1.0));
+        assert!((both_ways.flops(1024, 1024.0) / expected - 1.0).abs() < 1e-12);
+        assert_eq!(both_ways.flops(1024, 0.0) - gpt2.flops(1024, 0.0), 6.0 * l * h * s * (s - 1.0));
     }
 }

@@ -125,6 +125,7 @@ impl Hardware {
     }
 
     /// The bytes a second that estimates assume between two devices of one machine.
+    #[doc(hidden)]
     pub fn bandwidth(&self) -> f64 {
         self.bandwidth
     }

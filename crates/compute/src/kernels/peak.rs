@@ -17,14 +17,16 @@ const TRIALS: usize = 9;
 pub(crate) fn cpu_peak() -> f64 {
     let isa = Isa::chosen_or_fastest();
     let trial = |_| {
-        let rates = rayon::broadcast(|_| {
-            let (start, mut operations) = (Instant::now(), 0);
+        // One clock for all, since more threads than cores take turns.
+        let start = Instant::now();
+        let operations = rayon::broadcast(|_| {
+            let mut operations = 0;
             while operations == 0 || start.elapsed() < TRIAL {
                 operations += vectorize!(isa, |lanes| multiply_and_add(lanes));
             }
-            operations as f64 / start.elapsed().as_secs_f64()
+            operations
         });
-        rates.iter().sum()
+        operations.iter().sum::<usize>() as f64 / start.elapsed().as_secs_f64()
     };
     let mut rates: [f64; TRIALS] = std::array::from_fn(trial);
     rates.sort_by(f64::total_cmp);

@@ -20,8 +20,8 @@ pub(crate) use self::tape::Tape;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Recompute {
-    /// In each micro-batch whose activations might not fit the device beside the weights, their
-    /// gradients and AdamW's state. On the CPU, and outside the learner, that is from 4 GiB at the latest.
+    /// In each micro-batch whose activations might not fit in nine tenths of the device's memory, beside
+    /// all else. On the CPU, and outside the learner, that is from 4 GiB at the latest.
     #[default]
     Auto,
     /// In every micro-batch.

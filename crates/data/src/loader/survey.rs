@@ -3,9 +3,10 @@
 use emberloom_core::{Collator, Dataset, Error, Result};
 
 use super::Loader;
+use super::cutter::cost;
 
 /// A survey ends with the step that reaches either.
-const MOST_STEPS: u64 = 100;
+const MOST_STEPS: f64 = 100.0;
 const MOST_SAMPLES: f64 = 50_000.0;
 
 /// The lengths of all of a dataset's items.
@@ -21,29 +22,24 @@ pub struct LengthSummary {
 }
 
 impl LengthSummary {
-    /// `None` unless the dataset gives every length.
-    pub fn of(dataset: &impl Dataset) -> Option<Self> {
+    /// `None` unless the dataset gives every length. One over a model's `limit` is an error.
+    pub fn of(dataset: &impl Dataset, limit: Option<usize>) -> Result<Option<Self>> {
         let (mut summary, mut squares) = (Self::default(), 0.0);
         for index in 0..dataset.len() {
-            let length = dataset.length(index)?;
+            let Some(length) = dataset.length(index) else { return Ok(None) };
+            if let Some(limit) = limit.filter(|&limit| length > limit) {
+                let problem = format!(
+                    "item {index} has {length} tokens; raise it, or cut samples with `Limited`"
+                );
+                return Err(Error::setting("the model's maximum length", limit, problem));
+            }
             summary.tokens = summary.tokens.saturating_add(length as u64);
             squares += (length as f64).powi(2);
             if length > summary.longest {
                 (summary.longest, summary.longest_at) = (length, index);
             }
         }
-        Some(Self { typical: (squares / summary.tokens as f64).round() as usize, ..summary })
-    }
-
-    /// Checks that no length is over a model's `limit`.
-    pub fn check_at_most(&self, limit: usize) -> Result<()> {
-        let Self { longest, longest_at: index, .. } = *self;
-        if longest <= limit {
-            return Ok(());
-        }
-        let problem =
-            format!("item {index} has {longest} tokens; raise it, or cut samples with `Limited`");
-        Err(Error::setting("the model's maximum length", limit, problem))
+        Ok(Some(Self { typical: (squares / summary.tokens as f64).round() as usize, ..summary }))
     }
 }
 
@@ -67,25 +63,28 @@ pub struct StepSurvey {
 }
 
 impl StepSurvey {
-    /// Of a run that ends at the sampler position `end`, or after `most_steps`. The maxima also cover
-    /// the longest of `lengths`, which a later step may hold. It is an error if that fits no micro-batch.
+    /// Of a run that ends at the sampler position `end`, or after `most_steps`. If it goes on beyond
+    /// the survey, the maxima also cover a step with the longest of `lengths`.
     pub fn of<D: Dataset, C: Collator<D::Item>>(
         loader: &Loader<D, C>,
         end: u64,
         most_steps: u64,
         lengths: Option<&LengthSummary>,
     ) -> Result<Self> {
-        let mut alone = Self::default();
-        lengths.into_iter().try_for_each(|lengths| alone.add(loader, &[lengths.longest_at]))?;
-        let Self { most_rows, padded_length, .. } = alone;
         let loader = Loader { warm_up: None, ..loader.clone() };
-        let (mut sums, mut steps) = (Self { most_rows, padded_length, ..Self::default() }, 0.0);
-        for cut in loader.cutter(0..end)?.take(most_steps.min(MOST_STEPS) as usize) {
+        let mut cuts =
+            loader.cutter(0..end)?.take(usize::try_from(most_steps).unwrap_or(usize::MAX));
+        let (mut sums, mut steps) = (Self::default(), 0.0);
+        while steps < MOST_STEPS && sums.samples < MOST_SAMPLES {
+            let Some(cut) = cuts.next() else { break };
             sums.add(&loader, &cut?.indices)?;
             steps += 1.0;
-            if sums.samples >= MOST_SAMPLES {
-                break;
-            }
+        }
+        if let (Some(lengths), Some(later)) = (lengths, cuts.next()) {
+            let mut worst = Self::default();
+            worst.add(&loader, &loader.led_by(lengths.longest_at, later?.indices)?)?;
+            sums.most_rows = sums.most_rows.max(worst.most_rows);
+            sums.padded_length = sums.padded_length.max(worst.padded_length);
         }
         let Self { samples, tokens, rows, busiest_rows, micro_batches, .. } = &mut sums;
         for sum in [samples, tokens, rows, busiest_rows, micro_batches] {
@@ -118,5 +117,34 @@ impl StepSurvey {
         self.busiest_rows += loads.iter().map(|load| load.0).max().unwrap_or(0) as f64;
         self.micro_batches += loads.iter().map(|load| load.1).max().map_or(0.0, f64::from);
         Ok(())
+    }
+}
+
+impl<D: Dataset, C: Collator<D::Item>> Loader<D, C> {
+    /// A step of the item `first`, and as many of `others` as fit after it.
+    fn led_by(&self, first: usize, others: Vec<usize>) -> Result<Vec<usize>> {
+        let (mut step, mut room) = (Vec::new(), self.step.limit());
+        for index in [first].into_iter().chain(others) {
+            let Some(left) = room.checked_sub(cost(&self.dataset, index, self.step)?) else {
+                break;
+            };
+            room = left;
+            step.push(index);
+        }
+        Ok(step)
+    }
+
+    /// Whether the longest of `lengths` fits the micro-batches of the ranks that may share it.
+    #[doc(hidden)]
+    pub fn can_place(&self, lengths: &LengthSummary) -> bool {
+        self.place(&[lengths.longest_at]).is_ok()
+    }
+
+    /// How many of the first `steps` belong to the warm-up, and the samples in those.
+    #[doc(hidden)]
+    pub fn warm_up_within(&self, end: u64, steps: u64) -> Result<(u64, u64)> {
+        let most = self.warm_up.map_or(0, |warm_up| warm_up.steps.min(steps));
+        let mut cuts = self.boundaries(0..end)?.take(usize::try_from(most).unwrap_or(usize::MAX));
+        cuts.try_fold((0, 0), |(steps, _), cut| Ok((steps + 1, cut?.end)))
     }
 }

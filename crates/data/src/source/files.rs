@@ -245,7 +245,7 @@ impl TextSource for DataFiles {
                 sink(&turns.join("\n"))
             }
             Record::Tokens(_) => Err(Error::data(
-                "the row holds token ids, not text; read it as records, as `store_records` does",
+                "the row holds token ids, not text, so it needs the tokenizer that made them; start from a model that has it, and store the rows with `store_records`",
             )),
         })
     }

@@ -5,7 +5,7 @@ use emberloom_compute::{Hardware, Precision};
 use super::{Bottleneck, RankTime, Window, greatest};
 use crate::plan::percent;
 
-/// A rank that takes so many times as long for a token as the others is itself slow.
+/// A rank that takes so many times as long for its work as the others is itself slow.
 const SLOW_RANK: f64 = 1.3;
 /// With fewer tokens in a micro-batch, fixed costs outweigh the products.
 const FEW_TOKENS_ON_CPU: f64 = 512.0;
@@ -18,6 +18,8 @@ pub(crate) struct Circumstances {
     pub(crate) precision: Precision,
     pub(crate) workers: usize,
     pub(crate) is_padded: bool,
+    /// Whether context parallelism is off, and could be turned on.
+    pub(crate) could_share: bool,
     /// Micro-batches in a step.
     pub(crate) accumulation: f64,
     pub(crate) time_breakdown: bool,
@@ -28,7 +30,7 @@ impl Circumstances {
     pub(super) fn advice(&self, bottleneck: Bottleneck, window: &Window) -> String {
         match bottleneck {
             Bottleneck::Data => self.on_data(window),
-            Bottleneck::Ranks => on_ranks(window),
+            Bottleneck::Ranks => on_ranks(window, self.could_share),
             Bottleneck::Device => format!(
                 "the run reaches only {:.1}% of the device's peak: {}",
                 100.0 * window.share_while_working().unwrap_or_default(),
@@ -59,7 +61,7 @@ impl Circumstances {
     fn on_device(&self, window: &Window) -> String {
         let (is_gpu, ranks) = (self.hardware.is_gpu(), window.ranks.len() as f64);
         let batches = window.steps as f64 * ranks * self.accumulation;
-        let tokens = window.ranks.iter().map(|rank| rank.tokens as f64).sum::<f64>() / batches;
+        let tokens = window.ranks.iter().map(|rank| rank.work as f64).sum::<f64>() / batches;
         let few = if is_gpu { FEW_TOKENS_ON_GPU } else { FEW_TOKENS_ON_CPU };
         let busy = window.ranks.iter().map(|rank| rank.busy).sum::<f64>() / ranks;
         let [single, half] =
@@ -84,20 +86,21 @@ impl Circumstances {
     }
 }
 
-fn on_ranks(window: &Window) -> String {
+fn on_ranks(window: &Window, could_share: bool) -> String {
     let (ranks, waiting) = (&window.ranks, percent(window.rank_wait / window.seconds));
     let slowest = greatest(ranks, |rank| rank.busy);
-    let pace = |rank: &RankTime| rank.busy / rank.tokens as f64;
-    let others = ranks.iter().enumerate().filter(|&(at, rank)| at != slowest && rank.tokens > 0);
+    let pace = |rank: &RankTime| rank.busy / rank.work as f64;
+    let others = ranks.iter().enumerate().filter(|&(at, rank)| at != slowest && rank.work > 0);
     let mut others = Vec::from_iter(others.map(|(_, rank)| pace(rank)));
     others.sort_by(f64::total_cmp);
     let factor = others.get(others.len() / 2).map(|usual| pace(&ranks[slowest]) / usual);
     match factor.filter(|&factor| factor.is_finite() && factor >= SLOW_RANK) {
         Some(factor) => format!(
-            "rank {slowest} is the bottleneck: the others wait for it {waiting} of the time, as it takes {factor:.1} times as long for a token; see what else runs on its machine, or start without it"
+            "rank {slowest} is the bottleneck: the others wait for it {waiting} of the time, as it takes {factor:.1} times as long for the same work; see what else runs on its machine, or start without it"
         ),
         None => format!(
-            "the slowest rank is the bottleneck: the others wait for it {waiting} of the time, as steps do not divide evenly; raise the step size, or share long samples with the scheduler dynamic_cp"
+            "the slowest rank is the bottleneck: the others wait for it {waiting} of the time, as steps do not divide evenly; raise the step size{}",
+            if could_share { ", or share long samples with the scheduler dynamic_cp" } else { "" }
         ),
     }
 }

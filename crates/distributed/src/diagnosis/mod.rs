@@ -41,7 +41,10 @@ pub(crate) struct FlopCount {
 
 impl FlopCount {
     pub(crate) fn of(model: &Footprint, length: usize) -> Self {
-        Self { per_token: model.flops(length, 0) / length as f64, per_target: model.flops(0, 1) }
+        Self {
+            per_token: model.flops(length, 0.0) / length as f64,
+            per_target: model.flops(0, 1.0),
+        }
     }
 }
 
@@ -52,7 +55,8 @@ pub(crate) struct RankTime {
     pub(crate) loading: f64,
     /// Its forward and backward passes.
     pub(crate) busy: f64,
-    pub(crate) tokens: u64,
+    /// Its tokens, or its samples if there are no lengths.
+    pub(crate) work: u64,
     /// The operations a second that its device could do.
     pub(crate) peak: Option<f64>,
 }
@@ -79,7 +83,7 @@ impl Window {
         self.ranks.resize(ranks.len(), RankTime::default());
         for (sum, rank) in self.ranks.iter_mut().zip(ranks) {
             (sum.loading, sum.busy) = (sum.loading + rank.loading, sum.busy + rank.busy);
-            sum.tokens += rank.tokens;
+            sum.work += rank.work;
         }
     }
 

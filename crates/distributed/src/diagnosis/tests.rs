@@ -10,6 +10,7 @@ fn circumstances() -> Circumstances {
         precision: Precision::Bf16,
         workers: 1,
         is_padded: false,
+        could_share: true,
         accumulation: 1.0,
         time_breakdown: false,
         is_debug_build: false,
@@ -18,7 +19,7 @@ fn circumstances() -> Circumstances {
 
 /// Its peak is 1,000 operations a second, where the model takes 0.01 for a token.
 fn rank(loading: f64, busy: f64, tokens: u64) -> RankTime {
-    RankTime { loading, busy, tokens, peak: Some(1000.0) }
+    RankTime { loading, busy, work: tokens, peak: Some(1000.0) }
 }
 
 /// All that is said in a run of so many `steps`, and its last report.
@@ -34,7 +35,7 @@ fn run(
         let most = |key: fn(&RankTime) -> f64| key(&ranks[greatest(&ranks, key)]);
         let mut report = StepReport {
             step,
-            tokens: ranks.iter().map(|rank| rank.tokens).sum(),
+            tokens: ranks.iter().map(|rank| rank.work).sum(),
             seconds: most(|it| it.loading) + most(|it| it.busy),
             data_wait_seconds: most(|it| it.loading),
             loss: 1.0,
@@ -101,6 +102,8 @@ fn a_slow_rank_is_told_from_uneven_steps() {
     );
     let uneven = |_| vec![rank(0.0, 2.0, 80_000), rank(0.0, 1.0, 40_000), rank(0.0, 0.0, 0)];
     assert_says(&run(circumstances(), 50, uneven).0, Bottleneck::Ranks, &["50%", "dynamic_cp"]);
+    let (said, _) = run(Circumstances { could_share: false, ..circumstances() }, 50, uneven);
+    assert!(said[0].1.ends_with("raise the step size"), "{said:?}");
 }
 
 #[test]

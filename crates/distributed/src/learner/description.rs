@@ -51,6 +51,7 @@ impl Description {
             .with("length", settings.length)
             .with("step_size", data.step)
             .with("step_size_warm_up", &data.warm_up)
+            .with("automatic_micro_batch", data.micro_batch.filter(|_| settings.auto_micro_batch))
             .with("collator", &data.collator)
             .with("learning_rate", &settings.schedule)
             .with("max_grad_norm", settings.max_grad_norm)

@@ -50,12 +50,9 @@ where
         let (rank, ranks) =
             other.as_ref().map_or((world.rank(), world.size()), |it| (0, it.count()));
         let mut loader = loader.rank(rank, ranks);
-        let mut validation = validation.map(|loader| loader.rank(rank, ranks));
         let max_length = objective.max_length(&model);
-        let lengths = check(&loader, max_length)?;
-        let validation_lengths = validation.as_ref().map(|loader| check(loader, max_length));
-        let validation_lengths =
-            validation_lengths.transpose().map_err(|error| error.context("the validation set"))?;
+        loader.check()?;
+        let lengths = LengthSummary::of(loader.dataset(), max_length)?;
         check_sharing(&objective, loader.shares_samples())?;
 
         let mut data = loader.describe();
@@ -82,9 +79,13 @@ where
             let chosen = planner.choose_micro_batch(&loader, data.micro_batch)?;
             loader = loader.micro_batch(chosen);
             data = loader.describe();
-            validation =
-                validation.map(|loader| resized(loader, chosen, validation_lengths.flatten()));
         }
+        let validation = validation
+            .map(|loader| {
+                fitted(loader.rank(rank, ranks).micro_batch(data.micro_batch), max_length)
+            })
+            .transpose()
+            .map_err(|error| error.context("the validation set"))?;
         Ok(Self { trainee, loader, data, validation, settings, planner, callbacks, notes, fixed })
     }
 
@@ -97,26 +98,17 @@ where
     }
 }
 
-fn check<D: Dataset, C: Collator<D::Item>>(
-    loader: &Loader<D, C>,
-    max_length: Option<usize>,
-) -> Result<Option<LengthSummary>> {
-    loader.check()?;
-    let lengths = LengthSummary::of(loader.dataset());
-    lengths.zip(max_length).map_or(Ok(()), |(lengths, limit)| lengths.check_at_most(limit))?;
-    Ok(lengths)
-}
-
-/// A validation set may have a longer sample, which does fit, as no activations are kept for it.
-fn resized<D: Dataset, C: Collator<D::Item>>(
+/// Checks a validation loader. Its micro-batch grows to its longest sample if it must: no activations
+/// are kept for that, so it fits.
+fn fitted<D: Dataset, C: Collator<D::Item>>(
     loader: Loader<D, C>,
-    size: Option<Budget>,
-    lengths: Option<LengthSummary>,
-) -> Loader<D, C> {
-    match (size, lengths) {
-        (Some(Budget::Tokens(size)), Some(lengths)) => {
-            loader.micro_batch(Budget::Tokens(size.max(lengths.longest)))
+    max_length: Option<usize>,
+) -> Result<Loader<D, C>> {
+    let loader = match LengthSummary::of(loader.dataset(), max_length)? {
+        Some(lengths) if !loader.dataset().is_empty() && !loader.can_place(&lengths) => {
+            loader.micro_batch(Budget::Tokens(lengths.longest))
         }
         _ => loader,
-    }
+    };
+    loader.check().map(|()| loader)
 }

@@ -6,6 +6,7 @@ use emberloom_data::{Budget, Loader, StepSurvey};
 use indicatif::HumanBytes;
 
 use super::MemoryPlan;
+use super::memory::least_reserve;
 use super::planner::{Choices, Planner};
 
 /// Settings that the loader accepts, and what they come to.
@@ -16,17 +17,18 @@ struct Candidate {
 }
 
 impl Candidate {
-    /// Whether it fits with room for the estimate's error. What else the program holds differs from
-    /// start to start, and so does not count unless it must: a resumed run should choose the same.
+    /// Whether it fits with room for the estimate's error. What else the program holds counts only if
+    /// it takes more than that room, so that a resumed run chooses the same.
     fn fits_well(&self) -> bool {
         let own = self.memory.needed() - self.memory.other;
-        self.memory.fits() && self.memory.limit.is_none_or(|limit| own <= limit / 5 * 4)
+        let leaves_room = |limit: u64| own <= limit - least_reserve(limit).max(limit / 5);
+        self.memory.fits() && self.memory.limit.is_none_or(leaves_room)
     }
 }
 
 impl Planner {
     /// The largest micro-batch up to `given` that fits well, without recomputation if that can be.
-    /// If none does, the smallest.
+    /// If none does, the one that needs the least.
     pub(crate) fn choose_micro_batch<D: Dataset, C: Collator<D::Item>>(
         &self,
         loader: &Loader<D, C>,
@@ -44,7 +46,8 @@ impl Planner {
         let sizes = self.ever_smaller(loader, self.choices(given))?;
         let fitting = || sizes.iter().filter(|it| it.fits_well());
         let chosen = fitting().find(|it| !self.recomputes(it.choices, &it.steps));
-        Ok(chosen.or(fitting().next()).or(sizes.last()).and_then(|it| it.choices.micro_batch))
+        let least = sizes.iter().min_by_key(|it| it.memory.needed());
+        Ok(chosen.or(fitting().next()).or(least).and_then(|it| it.choices.micro_batch))
     }
 
     /// Refuses a run that is not expected to fit, and names settings with which it would.
@@ -68,7 +71,9 @@ impl Planner {
             }
         }
         let ways = ways.into_iter().map(|choices| self.ever_smaller(loader, choices));
-        let all = Vec::from_iter(ways.collect::<Result<Vec<_>>>()?.into_iter().flatten());
+        let mut all = Vec::from_iter(ways.collect::<Result<Vec<_>>>()?.into_iter().flatten());
+        // Accumulating takes memory too.
+        all.push(self.candidate(loader, Choices { micro_batch: None, ..given.choices })?);
         let least = all.iter().min_by_key(|it| it.memory.needed()).unwrap_or(&given);
         let best = all.iter().find(|it| it.fits_well()).unwrap_or(least);
 
@@ -105,9 +110,12 @@ impl Planner {
         sizes.retain(|&size| size < most);
         sizes.sort_unstable();
         sizes.dedup();
-        let sized = |size| Choices { micro_batch: Some(Budget::Tokens(size)), ..choices };
-        let smaller = sizes.into_iter().rev().map(|size| self.candidate(loader, sized(size)));
-        found.extend(smaller.map_while(Result::ok));
+        for size in sizes.into_iter().rev().map(Budget::Tokens) {
+            if !loader.clone().micro_batch(size).can_place(&lengths) {
+                break;
+            }
+            found.push(self.candidate(loader, Choices { micro_batch: Some(size), ..choices })?);
+        }
         Ok(found)
     }
 
@@ -125,9 +133,10 @@ const OTHERWISE: &str =
     "Choose a smaller model, shorter samples, or more ranks with a sharded optimizer";
 
 fn changes(from: Choices, to: Choices) -> String {
-    let micro_batch = to.micro_batch.filter(|&size| Some(size) != from.micro_batch);
+    let batches = |size| format!("micro-batches of {size}");
     let changes = [
-        micro_batch.map(|size| format!("micro-batches of {size}")),
+        (to.micro_batch != from.micro_batch)
+            .then(|| to.micro_batch.map_or("no limit on micro-batches".to_owned(), batches)),
         (to.shard_optimizer != from.shard_optimizer).then(|| "shard_optimizer on".to_owned()),
         (to.recompute != from.recompute).then(|| format!("recompute {}", to.recompute)),
         (to.precision != from.precision).then(|| format!("precision {}", to.precision)),

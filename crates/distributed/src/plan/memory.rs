@@ -1,6 +1,6 @@
 use std::fmt;
 
-use emberloom_compute::{PassSize, Recompute};
+use emberloom_compute::{ActivationLimit, PassSize, Recompute};
 use emberloom_data::StepSurvey;
 use indicatif::HumanBytes;
 use serde::Serialize;
@@ -79,12 +79,15 @@ impl fmt::Display for MemoryPlan {
     }
 }
 
+/// Stands for [`MemoryPlan::other`] in decisions, since that differs from start to start.
+pub(super) fn least_reserve(limit: u64) -> u64 {
+    (limit / 3).min(256 << 20)
+}
+
 impl Planner {
     pub(super) fn memory(&self, choices: Choices, steps: &StepSurvey) -> MemoryPlan {
         let (is_on_gpu, pass) = (self.hardware.is_gpu(), self.pass(choices, steps));
-        let [values, trained, state] =
-            [self.model.values, self.model.trained, self.model.state].map(|it| F32 * it as u64);
-        let ranks = self.ranks as u64;
+        let ([values, trained, state], ranks) = (self.model_bytes(), self.ranks as u64);
         let optimizer = if choices.shard_optimizer { state.div_ceil(ranks) } else { state };
         let activations = self.footprint.as_ref().map(|model| {
             let blocks = pass.activations(model, self.recomputes(choices, steps));
@@ -110,6 +113,34 @@ impl Planner {
         let room = self.limit.map_or(u64::MAX, |limit| limit.saturating_sub(needed.total()));
         let files = if is_on_gpu { 0 } else { self.mapped.min(room) };
         MemoryPlan { files, ..needed }
+    }
+
+    /// Where [`Recompute::Auto`] begins within `limit`. It goes by the worst case of the other parts,
+    /// so that it is the same however a run is divided and saved.
+    pub(super) fn room_for_activations(&self, limit: Option<u64>, ranks: usize) -> ActivationLimit {
+        let Some(limit) = limit else { return ActivationLimit::default() };
+        let ([values, trained, state], is_on_gpu) = (self.model_bytes(), self.hardware.is_gpu());
+        let optimizer = if self.settings.shard_optimizer { state / ranks as u64 } else { state };
+        let beside = match is_on_gpu {
+            true => trained + GPU_RUNTIME,
+            false => {
+                (2 * values).min(MOST_PACKED_BYTES as u64) + trained + state + least_reserve(limit)
+            }
+        };
+        let mut room = (limit / 10 * 9).saturating_sub(values + trained + optimizer + beside);
+        if let Some(model) = &self.footprint {
+            let precision = self.settings.precision;
+            let pass = PassSize { rows: 1 << 16, padded_length: None, precision, is_on_gpu };
+            let kept = pass.kept(model) as f64 / pass.activations(model, false) as f64;
+            room = (room.saturating_sub(pass.logits(model)) as f64 * kept) as u64;
+        }
+        // A CPU shares its memory with other programs.
+        ActivationLimit(if is_on_gpu { room } else { room.min(ActivationLimit::default().0) })
+    }
+
+    /// Those of all values, of the trained ones, and of the optimizer's state.
+    fn model_bytes(&self) -> [u64; 3] {
+        [self.model.values, self.model.trained, self.model.state].map(|it| F32 * it as u64)
     }
 
     pub(super) fn recomputes(&self, choices: Choices, steps: &StepSurvey) -> bool {

@@ -88,8 +88,8 @@ impl RunPlan {
     }
 
     fn batches(&self) -> String {
-        let limit = self.micro_batch.map_or_else(String::new, |size| format!(" of up to {size}"));
-        let fill = self.fill.map_or_else(String::new, |fill| format!(", {} full", percent(fill)));
+        let limit = self.micro_batch.map_or_else(String::new, |size| format!(", of up to {size}"));
+        let fill = self.fill.map_or_else(String::new, |fill| format!(", fill {}", percent(fill)));
         let each = if self.ranks > 1 { " on each rank" } else { "" };
         let recomputed = if self.recomputes { ", recomputed" } else { "" };
         let number = (10.0 * self.accumulation).round() / 10.0;
@@ -112,10 +112,11 @@ impl RunPlan {
 
     fn time(&self) -> Option<String> {
         let seconds = self.estimated_step_seconds?;
-        let whole = match (self.steps, self.minutes) {
-            (Some(steps), _) => {
-                let whole = Duration::try_from_secs_f64((steps as f64 * seconds).ceil()).ok()?;
-                HumanDuration(whole).to_string()
+        let whole = match (self.passes, self.minutes) {
+            (Some(passes), _) => {
+                let full_steps = passes * self.samples as f64 / self.samples_per_step;
+                HumanDuration(Duration::try_from_secs_f64((full_steps * seconds).ceil()).ok()?)
+                    .to_string()
             }
             (_, minutes) => format!("{} steps", count(60.0 * minutes? / seconds)),
         };

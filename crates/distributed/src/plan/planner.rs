@@ -61,7 +61,7 @@ impl Planner {
         end: u64,
     ) -> Self {
         let limit = settings.memory_limit.or(hardware.memory());
-        Self {
+        let planner = Self {
             model,
             footprint: footprint.filter(|_| lengths.is_some()),
             lengths,
@@ -71,9 +71,10 @@ impl Planner {
             limit,
             held: 0,
             mapped: 0,
-            activation_limit: model.activation_limit(limit, &hardware),
+            activation_limit: ActivationLimit::default(),
             hardware,
-        }
+        };
+        Self { activation_limit: planner.room_for_activations(limit, planner.ranks), ..planner }
     }
 
     /// For the ranks of `world`, each on a device of its own or on a share of a CPU's machine.
@@ -88,7 +89,7 @@ impl Planner {
         let threads =
             thread::available_parallelism().map_or(1, NonZero::get).div_ceil(sharing.max(1));
         let held = held_memory().unwrap_or(0) + CODE_BYTES + threads as u64 * BYTES_PER_THREAD;
-        let own = (limit, held, self.model.activation_limit(limit, &self.hardware));
+        let own = (limit, held, self.room_for_activations(limit, world.size()));
         let all = world.exchange(own)?;
         Ok(Self {
             ranks: world.size(),
@@ -110,10 +111,15 @@ impl Planner {
         let choices = self.choices(data.micro_batch);
         let survey = self.survey(loader, choices)?;
         let with_lengths = |value: f64| self.lengths.map(|_| value);
-        let samples_in = |steps: u64| match self.settings.length {
-            RunLength::Epochs(_) => self.end as f64,
-            _ => (steps as f64 * survey.samples).min(self.end as f64),
+        let samples_in = |steps: u64| {
+            if let RunLength::Epochs(_) = self.settings.length {
+                return Ok(self.end as f64);
+            }
+            let (small_steps, samples) = loader.warm_up_within(self.end, steps)?;
+            Ok((samples as f64 + (steps - small_steps) as f64 * survey.samples)
+                .min(self.end as f64))
         };
+        let samples: Result<Option<f64>> = steps.map(samples_in).transpose();
         let hardware = match self.ranks {
             ranks if ranks == self.hardware.count() => self.hardware.to_string(),
             ranks => format!("{ranks} x {}", self.hardware),
@@ -129,7 +135,7 @@ impl Planner {
             accumulation: survey.micro_batches,
             fill: with_lengths(survey.tokens / (self.ranks as f64 * survey.busiest_rows).max(1.0)),
             steps,
-            passes: steps.map(|steps| samples_in(steps) / data.len as f64),
+            passes: samples?.map(|samples| samples / data.len as f64),
             hardware,
             ranks: self.ranks,
             precision: choices.precision,
@@ -154,7 +160,6 @@ impl Planner {
         Choices { micro_batch, recompute, precision, shard_optimizer }
     }
 
-    /// It is an error if a sample does not fit the micro-batch.
     pub(super) fn survey<D: Dataset, C: Collator<D::Item>>(
         &self,
         loader: &Loader<D, C>,
@@ -169,11 +174,5 @@ impl Planner {
             RunLength::Steps(steps) => steps,
             _ => u64::MAX,
         }
-    }
-}
-
-impl ModelSize {
-    fn activation_limit(self, memory: Option<u64>, hardware: &Hardware) -> ActivationLimit {
-        ActivationLimit::new(memory, hardware.is_gpu(), self.values, self.trained)
     }
 }

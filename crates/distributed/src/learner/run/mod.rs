@@ -100,8 +100,10 @@ where
             // No rank begins a step that another cannot load, so the model is still fit to save.
             let loaded = self.world.agree_soon(loaded).map_err(Failure::fit_to_save)?;
             let Taken { mut report, weight, busy } = self.step(&loaded, began)?;
-            let (tokens, peak) = (loaded.tokens, self.diagnosis.own_peak());
-            let own = (clock.elapsed().as_secs_f64(), RankTime { loading, busy, tokens, peak });
+            let samples = loaded.micro_batches.iter().map(|it| it.context.positions().len() as u64);
+            let work = if report.tokens > 0 { loaded.tokens } else { samples.sum() };
+            let peak = self.diagnosis.own_peak();
+            let own = (clock.elapsed().as_secs_f64(), RankTime { loading, busy, work, peak });
             let (clocks, ranks): (Vec<_>, Vec<_>) = self.world.exchange(own)?.into_iter().unzip();
             // Rank 0's clock rules, so that a run in minutes has one schedule and one end.
             self.counters.seconds = start.seconds + clocks[0];

@@ -79,6 +79,9 @@ where
             precision: plan.precision,
             workers: data.workers,
             is_padded: data.is_padded,
+            could_share: trainee.objective.can_share_samples()
+                && !data.is_padded
+                && !loader.shares_samples(),
             accumulation: plan.accumulation,
             time_breakdown: settings.time_breakdown,
             is_debug_build: cfg!(debug_assertions),
