@@ -25,9 +25,9 @@ fn main() -> Result<()> {
     let model = config.init(0, &DeviceChoice::Auto.open()?)?;
 
     let loader = Loader::new(tokens, PackingCollator::new(), Budget::Tokens(1024));
-    let learner =
-        Learner::new(model, CausalLm::new(), loader, RunSettings::new(RunLength::Epochs(30)));
-    let trained = learner.callback(Progress::new()).run("runs/esters")?.model;
+    let settings = RunSettings::new(RunLength::Epochs(30));
+    let learner = Learner::new(model, CausalLm::new(), loader, settings).callback(Progress::new());
+    let trained = learner.run("runs/esters")?.model;
 
     let sampling = Generation::new().end_id(tokenizer.end_id());
     for ids in sampling.generate(&trained, &[[tokenizer.start_id()]; 5])? {

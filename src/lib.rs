@@ -32,6 +32,8 @@
 //! Only what these pages show is kept stable. Hidden items, and the crates `emberloom-*`, may change
 //! in any release.
 
+#[cfg(doctest)]
+mod manual;
 mod open_dllm;
 mod pretrained;
 
