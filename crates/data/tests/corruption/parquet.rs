@@ -9,6 +9,7 @@ use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{
     EnabledStatistics, WriterProperties, WriterPropertiesBuilder, WriterVersion,
 };
+use parquet::file::reader::{FileReader, SerializedFileReader};
 use tempfile::TempDir;
 
 use crate::harness::varint;
@@ -93,6 +94,32 @@ fn a_page_cannot_unpack_to_more_than_its_column() {
         bytes.splice(FIRST_SIZE..FIRST_SIZE + 2, field(HUGE));
     });
     assert!(error.contains("larger than the whole of its column"), "{error}");
+}
+
+/// DuckDB 0.5 writes such files.
+#[test]
+fn a_column_that_states_no_size_may_have_a_large_page() {
+    let text = "a".repeat(17 << 20);
+    let batch =
+        RecordBatch::try_from_iter([("text", Arc::new(StringArray::from(vec![&*text])) as _)]);
+    let mut bytes = file(&batch.unwrap(), deltas().set_compression(Compression::SNAPPY));
+    let reader = SerializedFileReader::new(bytes::Bytes::from(bytes.clone())).unwrap();
+    let size = varint(2 * reader.metadata().row_group(0).column(0).uncompressed_size() as u64);
+    let at = bytes.windows(size.len()).position(|window| window == size).unwrap();
+    bytes[at..][..size.len()].copy_from_slice(&[0x80, 0x80, 0x80, 0]);
+
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("a.parquet");
+    std::fs::write(&path, bytes).unwrap();
+    let mut read = Vec::new();
+    DataFiles::open([path])
+        .unwrap()
+        .read(&mut |text| {
+            read.push(text.len());
+            Ok(())
+        })
+        .unwrap();
+    assert_eq!(read, [text.len()]);
 }
 
 #[test]

@@ -24,7 +24,11 @@ pub(super) struct Chunk {
 impl Chunk {
     pub(super) fn new(file: Arc<File>, stated: &ColumnChunkMetaData) -> Decoded<Self> {
         let start = stated.dictionary_page_offset().unwrap_or(stated.data_page_offset());
-        let largest_page = HARMLESS_BYTES.max(stated.uncompressed_size().try_into().unwrap_or(0));
+        let largest_page = match stated.uncompressed_size() {
+            // DuckDB 0.5 leaves it out, and writes large pages.
+            0 => 1 << 30,
+            size => HARMLESS_BYTES.max(size.try_into().unwrap_or(0)),
+        };
         if start < 0 || stated.compressed_size() < 0 {
             Err(damage("a column has a negative offset or size"))
         } else if i64::from(stated.column_descr().type_length()) > largest_page as i64 {
