@@ -53,6 +53,8 @@ fn the_plan_tells_what_the_run_then_does() {
     let run_json: Value =
         serde_json::from_slice(&fs::read(run.path().join("run.json")).unwrap()).unwrap();
     assert_eq!(run_json["plan"], serde_json::to_value(&told[0]).unwrap());
+    let report = fs::read_to_string(run.path().join("report.html")).unwrap();
+    assert!(report.contains(&format!("<td>{} steps, 2.0 passes over", outcome.step)), "{report}");
 
     told.push(learner().dry_run(None).unwrap());
     assert_eq!(told.len(), 2);

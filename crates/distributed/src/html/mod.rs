@@ -16,6 +16,7 @@ use serde_json::Value;
 use self::chart::short;
 use self::history::{History, Series};
 pub(crate) use self::lengths::Lengths;
+use crate::RunPlan;
 
 /// A run's plots and settings, as one file that needs no network: `report.html` in its folder.
 ///
@@ -51,6 +52,9 @@ impl HtmlReport {
 
     fn page(&self, history: &History, mut run: Value) -> String {
         let lengths = run.get_mut("lengths").and_then(|it| Lengths::deserialize(it.take()).ok());
+        let plan = run.get_mut("plan").and_then(|it| RunPlan::deserialize(it.take()).ok());
+        let plan =
+            plan.map(|plan| String::from_iter(plan.rows().map(|(name, text)| row(name, &text))));
         let plot = |series: &Series| chart::lines(&[(series.points(), "first")], true);
         let losses = [(history.loss.points(), "first"), (history.valid_loss.points(), "second")];
         let samples = self.samples.iter().map(|sample| format!("<pre>\n{}</pre>", escaped(sample)));
@@ -64,6 +68,7 @@ impl HtmlReport {
             ("Gradient norm <small>before clipping</small>", plot(&history.gradient_norm)),
             ("Lengths <small>% of the samples</small>", lengths.as_ref().map(chart::histogram)),
             ("Time", time(history)),
+            ("Plan", plan.map(|rows| format!(r#"<table class="plan">{rows}</table>"#))),
             ("Samples", samples.reduce(|all, next| all + &next)),
         ];
         let section = |(title, body): (&str, Option<String>)| {
@@ -92,7 +97,11 @@ fn summary(history: &History, run: &Value) -> String {
     let parts = [
         Some(format!("step {last_step}")),
         (tokens > 0.0).then(|| format!("{} tokens", short(tokens))),
-        Some(format!("{} minutes", short(seconds / 60.0))),
+        Some(if seconds < 60.0 {
+            format!("{seconds:.1} s")
+        } else {
+            format!("{} minutes", short(seconds / 60.0))
+        }),
         history.last_valid_loss.map(|loss| format!("validation loss {}", short(loss))),
         run["parameters"].as_f64().map(|count| format!("{} parameters", short(count))),
         run["device"].as_str().map(escaped),
@@ -128,8 +137,6 @@ fn shares(parts: &BTreeMap<String, f64>, whole: f64) -> String {
 
 /// A row for each value that is set, under its path.
 fn settings(path: &str, value: &Value) -> String {
-    let row =
-        |text: &str| format!("<tr><td>{}</td><td>{}</td></tr>\n", escaped(path), escaped(text));
     let inner = |(name, value): (&String, _)| match path {
         "" => settings(name, value),
         _ => settings(&format!("{path}.{name}"), value),
@@ -137,9 +144,13 @@ fn settings(path: &str, value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::Object(fields) => fields.iter().map(inner).collect(),
-        Value::String(text) => row(text),
-        other => row(&other.to_string()),
+        Value::String(text) => row(path, text),
+        other => row(path, &other.to_string()),
     }
+}
+
+fn row(name: &str, text: &str) -> String {
+    format!("<tr><td>{}</td><td>{}</td></tr>\n", escaped(name), escaped(text))
 }
 
 /// For an element's content, and not for an attribute.

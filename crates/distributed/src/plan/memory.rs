@@ -3,7 +3,7 @@ use std::fmt;
 use emberloom_compute::{ActivationLimit, PassSize, Recompute};
 use emberloom_data::StepSurvey;
 use indicatif::HumanBytes;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::planner::{Choices, Planner};
 use crate::RunSettings;
@@ -14,7 +14,7 @@ const F32: u64 = size_of::<f32>() as u64;
 const GPU_RUNTIME: u64 = 1 << 30;
 
 /// The most bytes that a rank is expected to need on its device, by what they hold.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MemoryPlan {
     /// The model's values, with the copies that the products keep of them.

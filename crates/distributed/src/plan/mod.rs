@@ -9,7 +9,7 @@ use std::time::Duration;
 use emberloom_compute::Precision;
 use emberloom_data::Budget;
 use indicatif::{HumanCount, HumanDuration};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::memory::MemoryPlan;
 pub(crate) use self::planner::{ModelSize, Planner};
@@ -20,7 +20,7 @@ pub(crate) use self::planner::{ModelSize, Planner};
 /// [`Event::Planned`](crate::Event::Planned) and writes it to `run.json`. The figures of a step are
 /// means over the first 100 steps or 50,000 samples, without a warm-up. Tokens are `None` if the
 /// dataset gives no lengths.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunPlan {
     /// The number of values in the model.
@@ -59,15 +59,27 @@ pub struct RunPlan {
     /// An estimate of a step's time, from the hardware's peak and an assumed share of it. It needs the
     /// objective's [`Footprint`](emberloom_compute::Footprint).
     pub estimated_step_seconds: Option<f64>,
-    #[serde(skip)]
     step: Budget,
-    #[serde(skip)]
     minutes: Option<f64>,
-    #[serde(skip)]
     assumed_share: f64,
 }
 
 impl RunPlan {
+    /// The name and the text of each line of its table.
+    pub(crate) fn rows(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let rows = [
+            ("model", Some(self.model())),
+            ("data", Some(amount(self.samples as f64, self.tokens.map(|tokens| tokens as f64)))),
+            ("step", Some(self.one_step())),
+            ("micro-batches", Some(self.batches())),
+            ("run", Some(self.run())),
+            ("hardware", Some(format!("{}, in {}", self.hardware, self.precision))),
+            ("memory", Some(self.memory.to_string())),
+            ("time", self.time()),
+        ];
+        rows.into_iter().filter_map(|(name, text)| Some((name, text?)))
+    }
+
     fn model(&self) -> String {
         let all = format!("{} parameters", count(self.parameters as f64));
         match self.trained_parameters {
@@ -129,19 +141,8 @@ impl RunPlan {
 
 impl fmt::Display for RunPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = [
-            ("model", Some(self.model())),
-            ("data", Some(amount(self.samples as f64, self.tokens.map(|tokens| tokens as f64)))),
-            ("step", Some(self.one_step())),
-            ("micro-batches", Some(self.batches())),
-            ("run", Some(self.run())),
-            ("hardware", Some(format!("{}, in {}", self.hardware, self.precision))),
-            ("memory", Some(self.memory.to_string())),
-            ("time", self.time()),
-        ];
         f.write_str("plan:")?;
-        let mut rows = rows.into_iter().filter_map(|(name, text)| Some((name, text?)));
-        rows.try_for_each(|(name, text)| write!(f, "\n  {name:14} {text}"))
+        self.rows().try_for_each(|(name, text)| write!(f, "\n  {name:14} {text}"))
     }
 }
 
