@@ -97,7 +97,13 @@ fn main() -> ExitCode {
 }
 
 fn generate_from(flags: &Flags, device: &Device, folder: &Path) -> Result<()> {
-    let saved = Pretrained::load(sampling::export_in(folder)?, device)?.for_chat()?;
+    let mut saved = Pretrained::load(sampling::export_in(folder)?, device)?;
+    if saved.tokenizer.chat_template().is_none() {
+        let problem = "that model has no chat template; train it on chats with --init";
+        return Err(Error::setting("--generate", folder.display(), problem));
+    }
+    saved.model = sampling::up_to_date(saved.model, folder)?;
+    let saved = saved.for_chat()?;
     let prompts = match &flags.prompt {
         Some(message) => asking(flags, &saved, message)?,
         None => held_out_prompts(flags, &split(flags, &saved)?)?,

@@ -24,7 +24,7 @@ use emberloom::burn::tensor::Device;
 use emberloom::mock::{MockConfig, MockDataset};
 use emberloom::prelude::*;
 use emberloom::smiles::{SampleQuality, SmilesFiles, SmilesTokenizer, SyntheticMolecules};
-use emberloom::{Gpt2, Outcome, Settings, TextSource, TokenStore};
+use emberloom::{Gpt2, HfModel, Outcome, Settings, TextSource, TokenStore};
 use serde::Serialize;
 
 use crate::exit::say;
@@ -42,13 +42,19 @@ struct Flags {
     #[arg(long, value_name = "PATH", num_args = 1..)]
     data: Vec<PathBuf>,
     /// The column of molecules, by name or by number from 1 [default: found from the content]
-    #[arg(long, value_name = "NAME", requires = "data")]
+    #[arg(long, value_name = "NAME", requires = "data", conflicts_with = "mock")]
     column: Option<String>,
     /// Train on mock tokens in place of molecules, configured as in Megatron-LM
     #[arg(long, value_name = "JSON_OR_PATH", conflicts_with = "data")]
     mock: Option<String>,
     /// The number of kinds of mock tokens
-    #[arg(long, value_name = "N", default_value_t = 256, requires = "mock")]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 256,
+        requires = "mock",
+        conflicts_with = "data"
+    )]
     vocab_size: usize,
     /// The run's folder
     #[arg(long, value_name = "DIR", default_value = "runs/smiles_gpt")]
@@ -100,10 +106,13 @@ fn main() -> ExitCode {
 
 fn generate_from(flags: &Flags, device: &Device, folder: &Path) -> Result<()> {
     let export = sampling::export_in(folder)?;
-    let saved = Pretrained::load(&export, device)?;
+    let model = match Pretrained::load(&export, device)?.model {
+        HfModel::Gpt2(model) => sampling::up_to_date(model, folder)?.into(),
+        other => other,
+    };
     let tokenizer = SmilesTokenizer::load(&export)?;
     let known = (!flags.data.is_empty()).then(|| molecules(flags)).transpose()?;
-    let samples = sample(flags, &saved.model, &tokenizer)?;
+    let samples = sample(flags, &model, &tokenizer)?;
     samples.iter().try_for_each(|sample| writeln!(io::stdout(), "{sample}"))?;
     if let Some((tokenizer, known)) = known {
         say!("{}", SampleQuality::measure(&samples, &known, &tokenizer)?);

@@ -23,7 +23,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "PATH", num_args = 1..)]
     pub(crate) data: Vec<PathBuf>,
     /// The column of text, by name or by number from 1 [default: found from the names]
-    #[arg(long, value_name = "NAME", requires = "data")]
+    #[arg(long, value_name = "NAME", requires = "data", conflicts_with = "mock")]
     pub(crate) column: Option<String>,
     /// Train on mock tokens in place of code, configured as in Megatron-LM
     #[arg(long, value_name = "JSON_OR_PATH", conflicts_with_all = ["data", "humaneval"])]

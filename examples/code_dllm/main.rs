@@ -52,11 +52,12 @@ fn main() -> ExitCode {
 
 fn generate_from(flags: &Flags, device: &Device, folder: &Path) -> Result<()> {
     let problems = flags.writing.humaneval.as_ref().map(Problem::read_all).transpose()?;
-    let saved = Pretrained::load(sampling::export_in(folder)?, device)?;
+    let mut saved = Pretrained::load(sampling::export_in(folder)?, device)?;
     if saved.model.prediction() == Prediction::NextToken {
         let problem = "that is a causal model; train it with --init to make a diffusion model";
         return Err(Error::setting("--generate", folder.display(), problem));
     }
+    saved.model = sampling::up_to_date(saved.model, folder)?;
     writing::print_samples(flags, &saved)?;
     problems.map_or(Ok(()), |problems| writing::complete(flags, &saved, &problems, Path::new(".")))
 }

@@ -60,11 +60,18 @@ impl Entry {
                 None => "no such flag can be set in a file; --help lists the flags".into(),
             });
         };
-        let word = |value: &Value| match value {
-            Value::String(text) => Ok(format!("--{long}={text}").into()),
-            Value::Number(_) | Value::Bool(_) => Ok(format!("--{long}={value}").into()),
+        let takes_json = flag.get_value_names().is_some_and(|names| names[0].contains("JSON"));
+        let text = |value: &Value| match value {
+            Value::String(text) => Ok(text.clone()),
+            // This writes `1e4` as a whole number.
+            Value::Number(number) if number.is_f64() => {
+                Ok(number.as_f64().unwrap_or_default().to_string())
+            }
+            Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+            Value::Object(_) if takes_json => Ok(value.to_string()),
             _ => Err("it must be a string, a finite number, a boolean or a list of those"),
         };
+        let word = |value| text(value).map(|text| format!("--{long}={text}").into());
         let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         let words = values.iter().map(word).collect::<Result<_, _>>()?;
         Ok(Self { flag: flag.get_id().clone(), words })
@@ -72,9 +79,15 @@ impl Entry {
 
     /// Whether the command line has this flag, or one that excludes it.
     fn gives_way(&self, command: &Command, typed: &ArgMatches, words: &[OsString]) -> bool {
-        typed.value_source(self.flag.as_str()) == Some(ValueSource::CommandLine)
-            || objection(command, &[&self.words, words].concat())
-                .is_some_and(|error| error.kind() == ErrorKind::ArgumentConflict)
+        let is_typed = |flag: &str| typed.value_source(flag) == Some(ValueSource::CommandLine);
+        let is_excluded = match self.flag.as_str() {
+            // Without these, the command would do something else. Clap refuses other conflicts.
+            "generate" => false,
+            "mock" => is_typed("data") || is_typed("generate"),
+            _ => objection(command, &[&self.words, words].concat())
+                .is_some_and(|error| error.kind() == ErrorKind::ArgumentConflict),
+        };
+        is_excluded || is_typed(self.flag.as_str())
     }
 }
 

@@ -2,21 +2,34 @@
 
 use std::path::{Path, PathBuf};
 
-use emberloom::{Error, HtmlReport, Result};
+use emberloom::burn::module::Module;
+use emberloom::{Error, HtmlReport, Result, load_weights};
 
 use crate::exit::say;
 
 /// The export of the run in `folder`, or `folder` itself if it is not a run's.
 pub(crate) fn export_in(folder: &Path) -> Result<PathBuf> {
     let export = folder.join("model");
-    if !folder.join("run.json").exists() {
-        Ok(folder.to_owned())
+    let problem = if folder.join("manifest.json").exists() {
+        "a checkpoint has no tokenizer; give its run's folder"
+    } else if !is_run(folder) {
+        return Ok(folder.to_owned());
     } else if export.is_dir() {
-        Ok(export)
+        return Ok(export);
     } else {
-        let problem = "that run has exported no model; it does when it finishes or is stopped";
-        Err(Error::setting("--generate", folder.display(), problem))
-    }
+        "that run has exported no model; its command with --stop-after 1 exports the last checkpoint"
+    };
+    Err(Error::setting("--generate", folder.display(), problem))
+}
+
+/// The exported `model` with the weights that the run in `folder` has now. It may have gone on since.
+pub(crate) fn up_to_date<M: Module>(model: M, folder: &Path) -> Result<M> {
+    let has_checkpoints = folder.join("checkpoints").read_dir().is_ok_and(|it| it.count() > 0);
+    if is_run(folder) && has_checkpoints { load_weights(model, folder) } else { Ok(model) }
+}
+
+fn is_run(folder: &Path) -> bool {
+    folder.join("run.json").exists()
 }
 
 /// Parses a temperature. It is needed only after training, which is too late to refuse it.

@@ -64,6 +64,24 @@ fn the_command_line_wins() {
 }
 
 #[test]
+fn a_typed_flag_does_not_change_what_a_file_has_the_command_do() {
+    let mock = "mock = { mode = 'distribution' }\nsteps = 1e4\nmax_length = 16\ndevice = 'cuda'";
+    let workspace = with_file("mock.toml", mock);
+    let plan = printed(&workspace, "smiles_gpt", "--config mock.toml --dry-run --hardware H100", 0);
+    assert!(plan.contains("mock samples") && plan.contains("10,000 steps"), "{plan}");
+
+    fs::write(workspace.path("generate.toml"), "generate = 'run'").unwrap();
+    for flags in [
+        "--config mock.toml --prompt CC",
+        "--config mock.toml --column smiles",
+        "--config generate.toml --workers 0",
+        "--data molecules.smi --vocab-size 64",
+    ] {
+        assert!(printed(&workspace, "smiles_gpt", flags, 2).contains("cannot be used with"));
+    }
+}
+
+#[test]
 fn required_flags_may_come_from_the_file_and_paths_are_as_typed() {
     let workspace = Workspace::new();
     let file = json!({

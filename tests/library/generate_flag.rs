@@ -73,6 +73,25 @@ fn smiles_gpt_repeats_the_runs_molecules() {
 }
 
 #[test]
+fn a_run_that_has_gone_on_since_its_export_gives_its_newest_weights() {
+    let workspace = Workspace::new();
+    let train = "--data molecules.smi --layers 1 --width 16 --steps 30 --samples 20 --out run";
+    stdout(&workspace, "smiles_gpt", &format!("{train} --stop-after 1"));
+    fs::rename(workspace.path("run/model"), workspace.path("early")).unwrap();
+    stdout(&workspace, "smiles_gpt", train);
+    fs::remove_dir_all(workspace.path("run/model")).unwrap();
+    fs::rename(workspace.path("early"), workspace.path("run/model")).unwrap();
+
+    let generate =
+        |from| stdout(&workspace, "smiles_gpt", &format!("--generate {from} --samples 20"));
+    assert_eq!(generate("run"), fs::read_to_string(workspace.path("run/samples.smi")).unwrap());
+    assert_ne!(generate("run"), generate("run/model"));
+    let refusal = |name, from| printed(&workspace, name, &format!("--generate {from}"), 1);
+    assert!(refusal("smiles_gpt", "run/checkpoints/step-00000030").contains("its run's folder"));
+    assert!(refusal("chat_sft", "run").contains("no chat template"));
+}
+
+#[test]
 fn code_dllm_repeats_the_runs_code_and_completions() {
     let workspace = with_code(200);
     fs::write(workspace.path("problems.jsonl"), r#"{"task_id": "T/0", "prompt": "x ="}"#).unwrap();

@@ -164,7 +164,8 @@ pub(crate) enum OptimizerKind {
 impl Training {
     /// Refuses what the learner would meet only after the data has been read, and opens the device.
     pub(crate) fn open_device(&self) -> Result<Device> {
-        let ranks = self.hardware.as_ref().map_or(World::join()?.size(), Hardware::count);
+        let other = self.hardware.as_ref().filter(|_| self.dry_run);
+        let ranks = other.map_or(World::join()?.size(), Hardware::count);
         let size = self.context_parallel;
         let is_dynamic = self.scheduler == SchedulerChoice::DynamicCp;
         if matches!(self.layout, Layout::Padded) && (size > 1 || (is_dynamic && ranks > 1)) {
@@ -185,6 +186,7 @@ impl Training {
             let problem = format!("it must divide the number of ranks, which is {ranks}");
             return Err(Error::setting("--context-parallel", size, problem));
         }
-        self.device.open()
+        // The machine that plans for other hardware need not have it.
+        if other.is_some() { DeviceChoice::Cpu } else { self.device }.open()
     }
 }
