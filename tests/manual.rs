@@ -76,7 +76,7 @@ fn every_page_is_in_the_readme_and_its_code_is_compiled() {
         assert!(name == "README.md" || listed.contains(&name), "the README lacks {name}");
         assert!(doctests.contains(&format!("\"../{name}\"")), "src/manual.rs lacks {name}");
         for tag in Page::read(&path).languages {
-            let known = ["rust", "rust,no_run", "sh", "text", "toml", "json"];
+            let known = ["rust", "rust,no_run", "sh", "text", "toml", "json", "python"];
             assert!(
                 known.contains(&&*tag),
                 "{name} has a block of {tag:?}, and not one of {known:?}"

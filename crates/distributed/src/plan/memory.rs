@@ -12,12 +12,14 @@ use crate::learner::MOST_PACKED_BYTES;
 const F32: u64 = size_of::<f32>() as u64;
 /// The driver's context and the compiled kernels.
 const GPU_RUNTIME: u64 = 1 << 30;
+/// What a thread trains on at 100 GFLOP/s, while a model's checkpoint is written at 1 GB/s.
+const ROWS_WHILE_WRITING: f64 = 200.0;
 
 /// The most bytes that a rank is expected to need on its device, by what they hold.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MemoryPlan {
-    /// The model's values, with the copies that the products keep of them.
+    /// The model's values, with the copies that the products and a sharded update make of them.
     pub weights: u64,
     /// The gradients of those that are trained.
     pub gradients: u64,
@@ -26,7 +28,7 @@ pub struct MemoryPlan {
     /// Those of the largest micro-batch, with its logits. It takes the dataset's lengths and the
     /// objective's [`Footprint`](emberloom_compute::Footprint) to know them.
     pub activations: Option<u64>,
-    /// On the CPU, the snapshot that is written while training goes on.
+    /// On the CPU, a save's snapshot, if it is expected to be a copy.
     pub checkpoint: u64,
     /// On the CPU, mapped files, such as a token store. They take only what room is left, as the
     /// system can drop their pages.
@@ -97,15 +99,16 @@ impl Planner {
         let packed = if accumulates { (2 * values).min(MOST_PACKED_BYTES as u64) } else { 0 };
         // The CPU's kernels add gradients up in place. Elsewhere a micro-batch has its own.
         let has_two_gradients = accumulates && (is_on_gpu || steps.padded_length.is_some());
+        // Under sharding, the new weights are put together beside the old.
+        let is_sharded = choices.shard_optimizer && ranks > 1;
+        let exchanged = if is_sharded { trained } else { 0 };
+        let has_snapshot = !is_on_gpu && (is_sharded || self.updates_while_saving(steps));
         let needed = MemoryPlan {
-            weights: if is_on_gpu { values } else { values + packed },
+            weights: values + exchanged + if is_on_gpu { 0 } else { packed },
             gradients: if has_two_gradients { 2 * trained } else { trained },
             optimizer,
             activations,
-            checkpoint: match !is_on_gpu && self.saves_midway(steps) {
-                true => (trained + state) / ranks,
-                false => 0,
-            },
+            checkpoint: if has_snapshot { (trained + state) / ranks } else { 0 },
             files: 0,
             other: if is_on_gpu { GPU_RUNTIME } else { self.held.saturating_sub(values) },
             limit: self.limit,
@@ -120,7 +123,8 @@ impl Planner {
     pub(super) fn room_for_activations(&self, limit: Option<u64>, ranks: usize) -> ActivationLimit {
         let Some(limit) = limit else { return ActivationLimit::default() };
         let ([values, trained, state], is_on_gpu) = (self.model_bytes(), self.hardware.is_gpu());
-        let optimizer = if self.settings.shard_optimizer { state / ranks as u64 } else { state };
+        let is_sharded = self.settings.shard_optimizer && ranks > 1;
+        let optimizer = if is_sharded { state / ranks as u64 + trained } else { state };
         let beside = match is_on_gpu {
             true => trained + GPU_RUNTIME,
             false => {
@@ -150,10 +154,12 @@ impl Planner {
         })
     }
 
-    fn saves_midway(&self, steps: &StepSurvey) -> bool {
+    /// Only then does a save's snapshot become a copy.
+    fn updates_while_saving(&self, steps: &StepSurvey) -> bool {
         let RunSettings { save_every, keep_best, .. } = self.settings;
         let in_all = (self.end as f64 / steps.samples).min(self.most_steps() as f64);
-        keep_best || (save_every > 0 && (save_every as f64) < in_all)
+        let saves_midway = keep_best || (save_every > 0 && (save_every as f64) < in_all);
+        saves_midway && steps.rows < ROWS_WHILE_WRITING * self.threads as f64
     }
 
     fn pass(&self, choices: Choices, steps: &StepSurvey) -> PassSize {

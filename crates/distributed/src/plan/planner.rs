@@ -21,6 +21,8 @@ pub(crate) struct Planner {
     pub(super) lengths: Option<LengthSummary>,
     pub(crate) hardware: Hardware,
     pub(super) ranks: usize,
+    /// Those of a rank on the CPU.
+    pub(super) threads: usize,
     pub(super) settings: RunSettings,
     /// The sampler position that no step reaches.
     pub(super) end: u64,
@@ -66,6 +68,7 @@ impl Planner {
             footprint: footprint.filter(|_| lengths.is_some()),
             lengths,
             ranks: hardware.count(),
+            threads: 1,
             settings,
             end,
             limit,
@@ -89,10 +92,11 @@ impl Planner {
         let threads =
             thread::available_parallelism().map_or(1, NonZero::get).div_ceil(sharing.max(1));
         let held = held_memory().unwrap_or(0) + CODE_BYTES + threads as u64 * BYTES_PER_THREAD;
-        let own = (limit, held, self.room_for_activations(limit, world.size()));
+        let own = (limit, held, self.room_for_activations(limit, world.size()), threads);
         let all = world.exchange(own)?;
         Ok(Self {
             ranks: world.size(),
+            threads: all.iter().map(|rank| rank.3).fold(threads, Ord::max),
             limit: all.iter().filter_map(|rank| rank.0).min(),
             held: all.iter().map(|rank| rank.1).fold(held, Ord::max),
             mapped: mapped_memory().unwrap_or(0),
