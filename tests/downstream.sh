@@ -42,11 +42,13 @@ run_each from_git
 } | users from_packages
 run_each from_packages
 
+# Cargo would take what it has built of an earlier commit for fresh.
+(cd emberloom && cargo clean --quiet --release --workspace)
 cargo install --quiet --git "$address" --root installed --example smiles_gpt emberloom
 installed/bin/smiles_gpt --steps 20 --samples 5 2>&1 | grep "finished after 20 steps"
 
 # Unoptimized, since it is only linked.
 sed -n '/^```toml$/,/^```$/{/^```/!p}' emberloom/docs/gpus.md | sed "s|file:///path/to/emberloom|$address|" | users with_cuda
 CARGO_PROFILE_DEV_DEBUG=0 cargo build --quiet --manifest-path with_cuda/Cargo.toml --bin database
-grep --quiet --text libnvrtc "$CARGO_TARGET_DIR/debug/database"
+grep --quiet --text nvrtcCompileProgram "$CARGO_TARGET_DIR/debug/database"
 echo "linked a program with CUDA"
