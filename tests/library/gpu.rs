@@ -62,7 +62,7 @@ struct Gpu {
 }
 
 /// Both models have one head of 32, which tensor cores take. Lavapipe is slow to compile wider products.
-fn gpt(device: &Device) -> (impl LanguageModel + use<>, CausalLm::new()) {
+fn gpt(device: &Device) -> (impl LanguageModel + use<>, CausalLm) {
     (tiny_config().width(32).heads(1).init(0, device).unwrap(), CausalLm::new())
 }
 
