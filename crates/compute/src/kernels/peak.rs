@@ -13,7 +13,7 @@ const TRIALS: usize = 9;
 
 /// The f32 operations a second that all threads together reach on nothing but multiply-adds.
 ///
-/// It is the median of a few trials.
+/// It is the best of a few trials, since other work on the machine can only lower one.
 pub(crate) fn cpu_peak() -> f64 {
     let isa = Isa::chosen_or_fastest();
     let trial = |_| {
@@ -28,9 +28,7 @@ pub(crate) fn cpu_peak() -> f64 {
         });
         operations.iter().sum::<usize>() as f64 / start.elapsed().as_secs_f64()
     };
-    let mut rates: [f64; TRIALS] = std::array::from_fn(trial);
-    rates.sort_by(f64::total_cmp);
-    rates[TRIALS / 2]
+    (0..TRIALS).map(trial).fold(0.0, f64::max)
 }
 
 /// Returns the number of operations.

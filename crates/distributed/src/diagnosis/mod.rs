@@ -6,7 +6,7 @@ mod tests;
 
 use std::mem;
 
-use emberloom_compute::Footprint;
+use emberloom_compute::{Footprint, Precision};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::advice::Circumstances;
@@ -18,6 +18,8 @@ const STEPS_LEFT_OUT: u64 = 2;
 const WINDOW: (u64, f64) = (5, 5.0);
 /// Of a run that has ended before that.
 const SHORT_RUN: (u64, f64) = (3, 0.5);
+/// The seconds after which a CPU's peak is measured for the second time.
+const SECOND_MEASUREMENT: f64 = 0.5;
 
 /// What holds a run back. See [`Event::Advice`](crate::Event::Advice).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +111,9 @@ impl Window {
 pub(crate) struct Diagnosis {
     circumstances: Circumstances,
     flops: Option<FlopCount>,
+    peak: Option<f64>,
+    /// In seconds of the run. A GPU's peak is not measured.
+    next_measurement: Option<f64>,
     steps: u64,
     window: Window,
     said: Vec<Bottleneck>,
@@ -116,12 +121,27 @@ pub(crate) struct Diagnosis {
 
 impl Diagnosis {
     pub(crate) fn new(circumstances: Circumstances, flops: Option<FlopCount>) -> Self {
-        Self { circumstances, flops, steps: 0, window: Window::default(), said: Vec::new() }
+        let peak = circumstances.hardware.peak_flops(circumstances.precision);
+        let next_measurement = (!circumstances.hardware.is_gpu()).then_some(SECOND_MEASUREMENT);
+        let (window, said) = (Window::default(), Vec::new());
+        Self { circumstances, flops, peak, next_measurement, steps: 0, window, said }
     }
 
-    /// The operations a second that this rank's device could do.
-    pub(crate) fn own_peak(&self) -> Option<f64> {
-        self.circumstances.hardware.peak_flops(self.circumstances.precision)
+    /// The operations a second that this rank's device could do, as known after so many `seconds`.
+    ///
+    /// A shared machine can give half of its speed for longer than a measurement takes. So a CPU is
+    /// measured again each time that the run's age has doubled, and its best counts.
+    pub(crate) fn own_peak(
+        &mut self,
+        seconds: f64,
+        measure: impl FnOnce(Precision) -> Option<f64>,
+    ) -> Option<f64> {
+        if self.next_measurement.is_some_and(|due| seconds >= due) {
+            self.next_measurement = Some(2.0 * seconds);
+            let measured = measure(self.circumstances.precision);
+            self.peak = self.peak.into_iter().chain(measured).reduce(f64::max);
+        }
+        self.peak
     }
 
     /// Completes the report of a step whose loss had `weight`.

@@ -1,6 +1,7 @@
 //! The steps here are made up, so no test depends on a clock.
 
-use emberloom_compute::Precision;
+use burn::tensor::Device;
+use emberloom_compute::Hardware;
 
 use super::*;
 
@@ -73,6 +74,23 @@ fn a_healthy_run_gets_no_advice_despite_a_slow_start() {
     assert!((last.share_of_peak.unwrap() - 800.0 / 2000.0 / 1.25).abs() < 1e-12);
     assert!((last.rank_wait_seconds.unwrap() - 0.075).abs() < 1e-12);
     assert_eq!(last.slowest_rank, Some(1));
+}
+
+#[test]
+fn a_cpu_is_measured_ever_more_rarely_and_its_best_counts() {
+    let cpu = Circumstances { hardware: Hardware::of(&Device::flex()), ..circumstances() };
+    let (mut diagnosis, mut measured_at) = (Diagnosis::new(cpu, None), Vec::new());
+    let peaks = Vec::from_iter((1..=9).map(|second| {
+        diagnosis.own_peak(second.into(), |_| {
+            measured_at.push(second);
+            Some(if second == 4 { 2e18 } else { 1e18 })
+        })
+    }));
+    assert_eq!(measured_at, [1, 2, 4, 8]);
+    assert_eq!(peaks, [[Some(1e18); 3], [Some(2e18); 3], [Some(2e18); 3]].concat());
+
+    let gpu = Diagnosis::new(circumstances(), None).own_peak(9.0, |_| Some(1e18));
+    assert_eq!(gpu, Some(312e12));
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod start;
 use std::time::Instant;
 
 use burn::module::Module;
-use emberloom_compute::{KernelTimer, Objective, describe_device};
+use emberloom_compute::{Hardware, KernelTimer, Objective, describe_device};
 use emberloom_core::{Collator, Dataset, Error, ErrorKind, Result, unwind};
 use emberloom_data::{LoadedStep, Loader};
 use serde::Serialize;
@@ -102,7 +102,8 @@ where
             let Taken { mut report, weight, busy } = self.step(&loaded, began)?;
             let samples = loaded.micro_batches.iter().map(|it| it.context.positions().len() as u64);
             let work = if report.tokens > 0 { loaded.tokens } else { samples.sum() };
-            let peak = self.diagnosis.own_peak();
+            let measure = |precision| Hardware::of(&self.trainee.device).peak_flops(precision);
+            let peak = self.diagnosis.own_peak(clock.elapsed().as_secs_f64(), measure);
             let own = (clock.elapsed().as_secs_f64(), RankTime { loading, busy, work, peak });
             let (clocks, ranks): (Vec<_>, Vec<_>) = self.world.exchange(own)?.into_iter().unzip();
             // Rank 0's clock rules, so that a run in minutes has one schedule and one end.
