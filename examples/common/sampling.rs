@@ -24,8 +24,13 @@ pub(crate) fn export_in(folder: &Path) -> Result<PathBuf> {
 
 /// The exported `model` with the weights that the run in `folder` has now. It may have gone on since.
 pub(crate) fn up_to_date<M: Module>(model: M, folder: &Path) -> Result<M> {
-    let has_checkpoints = folder.join("checkpoints").read_dir().is_ok_and(|it| it.count() > 0);
-    if is_run(folder) && has_checkpoints { load_weights(model, folder) } else { Ok(model) }
+    let mut entries = folder.join("checkpoints").read_dir().into_iter().flatten().flatten();
+    if !is_run(folder) || !entries.any(|it| it.file_name().to_string_lossy().starts_with("step-")) {
+        return Ok(model);
+    }
+    load_weights(model, folder).inspect_err(|_| {
+        say!("--generate {} takes the run's last export instead", folder.join("model").display());
+    })
 }
 
 fn is_run(folder: &Path) -> bool {

@@ -49,6 +49,19 @@ fn a_run_ends_with_its_patience_and_returns_the_best_weights() {
 }
 
 #[test]
+fn a_finished_run_stands_for_the_weights_of_its_last_start() {
+    let run = TempDir::new().unwrap();
+    let model_steps = [false, true, false].map(|keep_best| {
+        let outcome = learner(patient().save_every(2).keep_best(keep_best)).run(&run).unwrap();
+        let loaded = load_weights(tiny_gpt(), &run).unwrap();
+        assert_eq!(logits(&loaded, &[vec![1, 2, 3]]), fingerprint(&outcome));
+        outcome.model_step
+    });
+    let best = best_step(run.path());
+    assert_eq!(model_steps, [best + 8, best, best + 8]);
+}
+
+#[test]
 fn stops_and_ranks_change_no_decision() {
     let unbroken = TempDir::new().unwrap();
     let expected = learner(patient()).run(&unbroken).unwrap();

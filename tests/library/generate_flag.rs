@@ -89,6 +89,14 @@ fn a_run_that_has_gone_on_since_its_export_gives_its_newest_weights() {
     let refusal = |name, from| printed(&workspace, name, &format!("--generate {from}"), 1);
     assert!(refusal("smiles_gpt", "run/checkpoints/step-00000030").contains("its run's folder"));
     assert!(refusal("chat_sft", "run").contains("no chat template"));
+
+    let checkpoints = workspace.path("run/checkpoints");
+    fs::write(checkpoints.join("step-00000030/state.json"), "").unwrap();
+    assert!(refusal("smiles_gpt", "run").contains("--generate run/model takes"));
+    fs::remove_dir_all(&checkpoints).unwrap();
+    fs::create_dir(&checkpoints).unwrap();
+    fs::write(checkpoints.join(".DS_Store"), "").unwrap();
+    assert_eq!(generate("run"), generate("run/model"));
 }
 
 #[test]

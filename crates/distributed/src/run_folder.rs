@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use emberloom_core::{Error, ErrorKind, Result, durable};
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::checkpoint;
 use crate::metrics::MetricsLog;
@@ -12,6 +13,11 @@ use crate::metrics::MetricsLog;
 pub(crate) struct RunFolder {
     path: PathBuf,
     lock: File,
+}
+
+/// The `run.json` in the folder `run`, if it can be read.
+pub(crate) fn read_run_json(run: &Path) -> Option<Value> {
+    serde_json::from_slice(&std::fs::read(run.join("run.json")).ok()?).ok().filter(Value::is_object)
 }
 
 impl RunFolder {
@@ -63,11 +69,6 @@ impl RunFolder {
             }
             _ => Ok(()),
         }
-    }
-
-    /// What an earlier start wrote, if it can be read.
-    pub(crate) fn read_run_json(&self) -> Option<serde_json::Value> {
-        serde_json::from_slice(&std::fs::read(self.path.join("run.json")).ok()?).ok()
     }
 
     pub(crate) fn write_run_json(&self, content: &impl Serialize) -> Result<()> {

@@ -9,6 +9,7 @@ use emberloom_core::{Error, ErrorKind, Result};
 
 use super::manifest::MANIFEST;
 use super::{Checkpoint, Checkpoints, Record};
+use crate::run_folder::read_run_json;
 
 /// Gives `model` the weights that a [`Learner`](crate::Learner) has saved, to use it without training.
 ///
@@ -38,7 +39,9 @@ pub fn load_weights<M: Module>(model: M, folder: impl AsRef<Path>) -> Result<M> 
 fn best_or(newest: PathBuf, run: &Path) -> Result<PathBuf> {
     let unreadable = |error: Error| error.context(format_args!("cannot read {}", newest.display()));
     let Record { counters, adjustable, .. } = Checkpoint::open(&newest).map_err(unreadable)?.record;
-    let keeps_best = serde_json::to_value(adjustable).is_ok_and(|it| it["keep_best"] == true);
+    // The setting may have been changed since the last save.
+    let settings = read_run_json(run).or_else(|| serde_json::to_value(adjustable).ok());
+    let keeps_best = settings.is_some_and(|it| it["keep_best"] == true);
     let best = counters.best.filter(|_| keeps_best);
     Ok(best.map_or(newest, |best| Checkpoints::of_run(run).of_step(best.step)))
 }

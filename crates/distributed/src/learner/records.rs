@@ -9,7 +9,7 @@ use super::description::Description;
 use crate::callback::Callbacks;
 use crate::checkpoint::{Checkpoint, Checkpoints};
 use crate::metrics::MetricsLog;
-use crate::run_folder::RunFolder;
+use crate::run_folder::{RunFolder, read_run_json};
 use crate::{HtmlReport, World};
 
 /// Only rank 0 has them.
@@ -58,7 +58,7 @@ pub(super) fn open(
         let latest = Checkpoints::of_run(path).latest(|warning| warnings.push(warning));
         warnings.iter().try_for_each(|warning| callbacks.notify(warning))?;
         checkpoint = latest?;
-        if let (None, Some(earlier)) = (&checkpoint, folder.read_run_json()) {
+        if let (None, Some(earlier)) = (&checkpoint, read_run_json(folder.path())) {
             description.check_fresh_start(&earlier, path)?;
             callbacks
                 .notify("there is no whole checkpoint, so the run starts again from step 1")?;

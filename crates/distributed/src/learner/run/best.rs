@@ -8,6 +8,8 @@ use emberloom_core::{Dataset, Result};
 
 use super::Run;
 use crate::checkpoint::{Best, Checkpoint};
+use crate::learner::records::Records;
+use crate::run_folder::read_run_json;
 
 impl<M: Module, O: Objective<M>, D: Dataset, C> Run<'_, M, O, D, C> {
     /// Forgets a best step whose weights are to be returned, but were not kept or are gone.
@@ -20,6 +22,20 @@ impl<M: Module, O: Objective<M>, D: Dataset, C> Run<'_, M, O, D, C> {
         }
         self.counters.best = None;
         self.callbacks.notify(&format!("step {step} validated best but has no checkpoint, so the search for the best starts again"))
+    }
+
+    /// A start without a step leaves `run.json` as it was, except for the setting that tells
+    /// [`load_weights`](crate::load_weights) which checkpoint the run stands for.
+    pub(super) fn record_keep_best(&self) -> Result<()> {
+        let Some(Records { folder, .. }) = &self.records else { return Ok(()) };
+        let now = self.settings.keep_best.then_some(true);
+        match read_run_json(folder.path()) {
+            Some(mut json) if json["keep_best"].as_bool() != now => {
+                json["keep_best"] = now.into();
+                folder.write_run_json(&json)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Takes note of the validation loss after the latest step.

@@ -139,6 +139,9 @@ where
         }
         drop(steps);
         self.save()?;
+        if first_step.is_none() {
+            self.record_keep_best()?;
+        }
         Ok(finished)
     }
 
