@@ -82,6 +82,14 @@ fn padding_and_idle_ranks_lower_the_fill() {
     assert_eq!([fill("A100"), fill("4xA100")], [8.0 / 12.0, 8.0 / 24.0]);
 }
 
+#[test]
+fn padded_batches_are_planned_in_f32_as_they_run() {
+    let loader = Loader::new(Lengths(vec![2, 6]), PaddingCollator::new(0), Budget::Samples(2));
+    let learner =
+        Learner::new(tiny_gpt(), CausalLm::new(), loader, steps(1).precision(Precision::Bf16));
+    assert_eq!(learner.dry_run(None).unwrap().precision, Precision::F32);
+}
+
 /// A step of 2^20 tokens through a model with 8 blocks and 2 million parameters.
 fn dry_run(
     hardware: Hardware,
@@ -146,6 +154,15 @@ fn a_run_that_cannot_fit_is_refused_with_settings_that_would() {
     assert!(message.contains(" tokens and recompute always. "), "{message}");
     let message = refusal(1030, in_bf16().precision(Precision::F32));
     assert!(message.contains("Even with") && message.contains("a smaller model"), "{message}");
+}
+
+#[test]
+fn sharding_is_advised_only_where_it_saves_memory() {
+    let advises_it = |ranks| {
+        let hardware = Hardware::gpus(ranks, "small", 1030 << 20, 1e13).unwrap();
+        dry_run(hardware, None, in_bf16()).unwrap_err().to_string().contains("shard_optimizer on")
+    };
+    assert_eq!([1, 2, 3, 8].map(advises_it), [false, false, true, true]);
 }
 
 #[test]

@@ -60,6 +60,8 @@ where
         let mut trainee =
             Trainee::new(model, objective, optimizer, world.clone(), data.seed, own_precision)?;
         let precision = match (&other, settings.precision) {
+            // Padded batches take Burn's own operations, which stay in f32.
+            _ if data.is_padded => Precision::F32,
             (Some(other), Precision::Auto) if other.is_gpu() => Precision::Bf16,
             (Some(_), Precision::Auto) => Precision::F32,
             (Some(_), precision) => precision,

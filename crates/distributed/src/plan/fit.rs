@@ -62,8 +62,10 @@ impl Planner {
         }
         // Each way gives up more than the one before.
         let mut ways = vec![given.choices];
-        let shard_optimizer = given.choices.shard_optimizer || self.ranks > 1;
-        ways.push(Choices { shard_optimizer, ..ways[0] });
+        // On few ranks, the copies that sharding makes outweigh the state that it saves.
+        let other = Choices { shard_optimizer: !given.choices.shard_optimizer, ..given.choices };
+        let saves = self.memory(other, &given.steps).needed() < given.memory.needed();
+        ways.push(if saves { other } else { given.choices });
         if self.footprint.is_some() {
             ways.push(Choices { recompute: Recompute::Always, ..ways[1] });
             if given.choices.precision == Precision::F32 {
@@ -137,7 +139,8 @@ fn changes(from: Choices, to: Choices) -> String {
     let changes = [
         (to.micro_batch != from.micro_batch)
             .then(|| to.micro_batch.map_or("no limit on micro-batches".to_owned(), batches)),
-        (to.shard_optimizer != from.shard_optimizer).then(|| "shard_optimizer on".to_owned()),
+        (to.shard_optimizer != from.shard_optimizer)
+            .then(|| format!("shard_optimizer {}", if to.shard_optimizer { "on" } else { "off" })),
         (to.recompute != from.recompute).then(|| format!("recompute {}", to.recompute)),
         (to.precision != from.precision).then(|| format!("precision {}", to.precision)),
     ];

@@ -1,6 +1,3 @@
-use std::num::NonZero;
-use std::thread;
-
 use emberloom_compute::{ActivationLimit, Footprint, Hardware, Precision, Recompute};
 use emberloom_core::{Collator, Dataset, Result, held_memory, mapped_memory, memory_owner};
 use emberloom_data::{Budget, LengthSummary, Loader, LoaderDescription, StepSurvey};
@@ -89,8 +86,7 @@ impl Planner {
         let sharing = owners.iter().filter(|other| owner.is_some() && **other == owner).count();
         let share = self.hardware.memory().map(|memory| memory / sharing.max(1) as u64);
         let limit = self.settings.memory_limit.or(share);
-        let threads =
-            thread::available_parallelism().map_or(1, NonZero::get).div_ceil(sharing.max(1));
+        let threads = rayon::current_num_threads();
         let held = held_memory().unwrap_or(0) + CODE_BYTES + threads as u64 * BYTES_PER_THREAD;
         let own = (limit, held, self.room_for_activations(limit, world.size()), threads);
         let all = world.exchange(own)?;
